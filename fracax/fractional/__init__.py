@@ -1,0 +1,1 @@
+"""The fractional factor, its Optax transform and the optimizers built on it."""
