@@ -1,15 +1,23 @@
 """Fractional-order optimizers and a Hamiltonian particle swarm solver for JAX."""
 
+from fracax import stepwise
 from fracax.fractional.optimizers import fadadelta, fadam, fadamw, fadan, frmsprop, fsgd
 from fracax.fractional.transform import ScaleByCaputoState, scale_by_caputo
+from fracax.swarm.result import History, Result, Status
+from fracax.swarm.solve import hmc_pso
 
 __all__ = [
+    "History",
+    "Result",
     "ScaleByCaputoState",
+    "Status",
     "fadadelta",
     "fadam",
     "fadamw",
     "fadan",
     "frmsprop",
     "fsgd",
+    "hmc_pso",
     "scale_by_caputo",
+    "stepwise",
 ]

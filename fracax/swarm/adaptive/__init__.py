@@ -1,0 +1,1 @@
+"""The default method: HMC-PSO's two parts, tuned while they run."""

@@ -1,0 +1,153 @@
+"""The one-call solver."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.typing import ArrayLike
+
+from fracax.swarm import descent, step
+from fracax.swarm.batching import any_problem
+from fracax.swarm.objective import Objective
+from fracax.swarm.options import Setup, configure, static_count
+from fracax.swarm.progress import Bar
+from fracax.swarm.random import check_key
+from fracax.swarm.result import Result
+
+
+def hmc_pso(
+    fun: Callable[..., ArrayLike],
+    lower: Any = None,
+    upper: Any = None,
+    *,
+    key: jax.Array,
+    args: Any = (),
+    x0: Any = None,
+    scale: Any = None,
+    population: Any = None,
+    max_evals: ArrayLike | None = None,
+    target: ArrayLike | None = None,
+    stall_evals: ArrayLike | None = None,
+    integer: Any = None,
+    constraints: Callable[..., Any] | None = None,
+    equalities: Callable[..., Any] | None = None,
+    equality_tol: ArrayLike = 1e-4,
+    gradient: bool = False,
+    stochastic: bool = False,
+    adapt: bool = True,
+    popsize: int | None = None,
+    hmc: bool = True,
+    swarm: bool = True,
+    leapfrog_steps: int | None = None,
+    step_size: float | None = None,
+    chunk_size: int | None = None,
+    history: int = 0,
+    progress: bool = False,
+) -> Result:
+    """Minimizes `fun` over a box, with a particle swarm coupled to Hamiltonian Monte Carlo.
+
+    The whole solve is one compiled program, and composes with `jit` and `vmap`. As under
+    `jax.jit`, what `fun` reads from outside is fixed when it is first traced: pass whatever changes
+    through `args`. No point outside the box is ever evaluated, and NaN counts as the worst value.
+
+    Args:
+        fun: `fun(x, *args)` returns a scalar for one point.
+        lower: The lower bounds: an array, or a pytree shaped like `x`. A list of numbers is an
+            array, and a scalar stands for a whole array or subtree. `None` or infinity leaves a
+            side open, which needs `x0` and `scale`.
+        upper: Likewise. Equal bounds fix a coordinate.
+        key: A JAX random key.
+        args: Further arguments of `fun`, `constraints` and `equalities`. Arrays and numbers are
+            traced; strings, booleans and other objects are static.
+        x0: A point to start from. The result is never worse.
+        scale: The standard deviation of the first points about `x0`.
+        population: More points to start from, stacked on a leading axis.
+        max_evals: The budget. By default 10,000 for each dimension, up to a million.
+        target: Stop at a feasible value this low.
+        stall_evals: Stop after this many evaluations with no better point.
+        integer: Booleans shaped like `x`. Those coordinates are always whole, in a float dtype.
+        constraints: `constraints(x, *args)` returns numbers, feasible where all are at most 0.
+        equalities: `equalities(x, *args)` returns numbers that must be within `equality_tol` of 0.
+        equality_tol: See `equalities`.
+        gradient: Also use `jax.grad(fun)`. A gradient counts as one evaluation.
+        stochastic: `fun` is random, and is called as `fun(x, key, *args)` with a fresh key. About
+            a ninth of the budget goes to choosing and measuring the answer.
+        adapt: Tune the search while it runs. `False` is the algorithm as published.
+        popsize: Points in each batch: an even number, by default `4 + 3 log(dimensions)`. With
+            `adapt=False`, the number of swarm particles, by default 100.
+        hmc: `False` leaves the swarm alone; with `adapt=False` that is plain EM-PSO.
+        swarm: `False` leaves the HMC particles alone. Needs `adapt=True`.
+        leapfrog_steps: With `adapt=False`, the points of each trajectory; by default 100.
+        step_size: With `adapt=False`, the leapfrog step in the units of `x`; by default 0.001.
+        chunk_size: Evaluate at most this many points at once, to bound memory.
+        history: Keep up to this many snapshots of the search in `result.history`.
+        progress: Show a progress bar. Needs `fracax[progress]`.
+
+    Returns:
+        A `Result`. Bad concrete input raises; bad traced input gives `Status.INVALID_INPUT`.
+
+    Examples:
+        >>> import fracax, jax, jax.numpy as jnp
+        >>> def rastrigin(x):
+        ...     return jnp.sum(x**2 + 10 * (1 - jnp.cos(2 * jnp.pi * x)))
+        >>> result = fracax.hmc_pso(rastrigin, [-4] * 10, [6] * 10, key=jax.random.key(0), target=1e-4)
+        >>> result.message
+        'The target was reached.'
+    """
+    if gradient and stochastic:
+        raise ValueError(
+            "`gradient=True` needs a deterministic objective for its line search. To follow a "
+            "noisy gradient, use an Optax optimizer."
+        )
+    objective = Objective.of(fun, constraints, equalities, args)
+    setup = configure(
+        lower,
+        upper,
+        x0=x0,
+        scale=scale,
+        population=population,
+        integer=integer,
+        max_evals=max_evals,
+        target=target,
+        stall_evals=stall_evals,
+        equality_tol=equality_tol,
+        stochastic=stochastic,
+        history=history,
+        adapt=adapt,
+        popsize=popsize,
+        hmc=hmc,
+        swarm=swarm,
+        leapfrog_steps=leapfrog_steps,
+        step_size=step_size,
+    )
+    if chunk_size is not None:
+        chunk_size = static_count("chunk_size", chunk_size, 1)
+    return _solve(objective, setup, check_key(key), bool(gradient), chunk_size, bool(progress))
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+def _solve(
+    objective: Objective,
+    setup: Setup,
+    key: jax.Array,
+    gradient: bool,
+    chunk_size: int | None,
+    progress: bool,
+) -> Result:
+    bar = Bar() if progress else None
+
+    def iterate(carry: tuple[step.State, Any]) -> tuple[step.State, Any]:
+        before, schedule = carry
+        outcome = objective.evaluate_batch(setup, step.pending(before), before.seed, chunk_size)
+        state = step.advance(before, *outcome)
+        if gradient:
+            state, schedule = descent.refine(state, schedule, objective)
+        if bar is not None:
+            bar.report(before, state)
+        return state, schedule
+
+    state = step.start(setup, key, objective.count_constraints(setup))
+    carry = (state, descent.schedule(state) if gradient else None)
+    state, _ = jax.lax.while_loop(lambda carry: any_problem(carry[0].tally.running), iterate, carry)
+    return step.conclude(state)
