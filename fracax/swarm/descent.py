@@ -116,7 +116,7 @@ class _Explorer:
         """Leapfrog from the best point, with the time step set by the stiffest stretch so far."""
         space = self.space
         speed = random.uniform(seed, "speed", (), space.dtype)
-        speed = _SLOWEST_FLIGHT * (_FASTEST_FLIGHT / _SLOWEST_FLIGHT) ** speed
+        speed = random.log_uniform(speed, _SLOWEST_FLIGHT, _FASTEST_FLIGHT)
         stride = speed * random.normal(seed, "heading", (space.dims,), space.dtype)
         zero = jnp.zeros([], space.dtype)
         here = _Probe(books.best.point, books.best.value, jnp.zeros_like(stride))

@@ -61,3 +61,8 @@ def normal(seed: Seed, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> j
 def below(fraction: jax.Array, count: int) -> jax.Array:
     """Turns uniform numbers into indices below `count`."""
     return (fraction * count).astype(jnp.int32)
+
+
+def log_uniform(fraction: jax.Array, low: float, high: float) -> jax.Array:
+    """Turns uniform numbers into ones whose logarithm is uniform between the limits."""
+    return low * jnp.exp(math.log(high / low) * fraction)

@@ -45,6 +45,13 @@ class Pending(NamedTuple):
     crossover: jax.Array
 
 
+class Draws(NamedTuple):
+    """The next batch's random numbers. Flat and in the state, so that XLA vectorizes them."""
+
+    noise: jax.Array
+    choices: jax.Array
+
+
 class Search(NamedTuple):
     run: Run
     plan: restarts.Plan
@@ -52,6 +59,7 @@ class Search(NamedTuple):
     swarm: swarm.Swarm
     turns: Turns
     pending: Pending
+    draws: Draws
 
 
 def default_batch_size(dims: int) -> int:
@@ -88,43 +96,38 @@ class Adaptive:
             swarm=everyone,
             turns=Turns(jnp.array(True), zero, zero, zero, jnp.array(False)),
             pending=Pending(jnp.zeros_like(points), points, crossover),
+            draws=self._draw(space, seed),
         )
         return search, points
 
     def step(
         self, space: Space, seed: random.Seed, search: Search, feedback: Feedback
     ) -> tuple[Search, jax.Array]:
-        run, everyone, pending = search.run, search.swarm, search.pending
+        run, everyone, pending, best = search.run, search.swarm, search.pending, feedback.best.point
         run, is_over, everyone = jax.lax.cond(
             search.turns.is_swarms,
-            lambda: (
-                run,
-                False,
-                swarm.learn(everyone, space, seed, feedback.batch, pending.crossover),
-            ),
+            lambda: (run, False, swarm.learn(everyone, space, seed, feedback.batch, pending.crossover)),
             lambda: (*_learn_orbits(run, space, feedback, pending), everyone),
         )
         turns = self._next_turn(space, search._replace(swarm=everyone), feedback.improved)
-
-        def restart(old: tuple) -> tuple:
-            return _restart(*old, space, seed, feedback.best.point)
-
         run, plan, finished, leads = when(
-            is_over, restart, (run, search.plan, search.finished, turns.swarm_leads)
+            is_over,
+            lambda old: _restart(*old, space, seed, best),
+            (run, search.plan, search.finished, turns.swarm_leads),
         )
+        noise = search.draws.noise.reshape(space.dims, self.batch_size)
 
         def propose_swarm() -> Pending:
-            return Pending(
-                pending.whitened,
-                *swarm.propose(everyone, space, seed, feedback.best.point, self.batch_size),
-            )
+            points, crossover = swarm.propose(everyone, space, seed, best, search.draws.choices, noise)
+            return Pending(pending.whitened, points, crossover)
 
         def propose_orbits() -> Pending:
-            whitened = orbits.draw(run.orbits, seed, self.batch_size)
+            whitened = orbits.pair_up(run.orbits, noise)
             return Pending(whitened, orbits.place(run.orbits, whitened), pending.crossover)
 
         pending = jax.lax.cond(turns.is_swarms, propose_swarm, propose_orbits)
-        search = Search(run, plan, finished, everyone, turns._replace(swarm_leads=leads), pending)
+        turns = turns._replace(swarm_leads=leads)
+        search = Search(run, plan, finished, everyone, turns, pending, self._draw(space, seed))
         return search, space.confine(pending.unconfined)
 
     def on_orbit(self, search: Search) -> jax.Array:
@@ -139,6 +142,10 @@ class Adaptive:
     @property
     def _front(self) -> slice:
         return slice(self.batch_size)
+
+    def _draw(self, space: Space, seed: random.Seed) -> Draws:
+        noise = random.normal(seed, "noise", (space.dims * self.batch_size,), space.dtype)
+        return Draws(noise, swarm.draw_choices(space, seed, self.batch_size))
 
     def _next_turn(self, space: Space, search: Search, improved: jax.Array) -> Turns:
         turns, cost = search.turns, self.batch_size / space.dims

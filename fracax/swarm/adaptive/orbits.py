@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fracax.swarm import random
 from fracax.swarm.ranking import ranks
 from fracax.swarm.space import Space
 
@@ -70,13 +69,12 @@ def spread(orbits: Orbits) -> jax.Array:
     return orbits.amplitude * _row_norms(orbits.shape)
 
 
-def draw(orbits: Orbits, seed: random.Seed, count: int) -> jax.Array:
-    """Whitened points, two on each orbit.
+def pair_up(orbits: Orbits, noise: jax.Array) -> jax.Array:
+    """Turns normal columns into whitened points, two on each orbit.
 
     Half a turn apart they are mirror images, which steadies a small population. A quarter turn
     apart they are independent, which serves a large one better.
     """
-    noise = random.normal(seed, "orbits", (len(orbits.centre), count), orbits.centre.dtype)
     return jnp.where(orbits.width > 1, noise, _mirror(noise))
 
 

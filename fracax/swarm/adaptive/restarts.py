@@ -135,7 +135,7 @@ def next_run(
     width = jnp.ceil(plan.width * earned)
 
     nearness, size = random.uniform(seed, "restart", (2,), space.dtype)
-    probe = _NARROWEST_PROBE * (_WIDEST_PROBE / _NARROWEST_PROBE) ** size
+    probe = random.log_uniform(size, _NARROWEST_PROBE, _WIDEST_PROBE)
     at_best = polish | (~is_wide & (nearness < _PROBES_NEAR_BEST))
     orbits = launch(
         jnp.where(at_best, best, _somewhere(space, seed, _INNER_REGION)),

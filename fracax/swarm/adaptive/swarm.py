@@ -5,6 +5,7 @@ JADE, plus its momentum. Some sit a turn out and scout instead: they jump from t
 the whole solve along one coordinate or two, at a random scale.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -13,10 +14,11 @@ import jax.numpy as jnp
 from fracax.swarm import random
 from fracax.swarm.batching import when
 from fracax.swarm.particles import Particles, at_rest, average_momentum
-from fracax.swarm.ranking import Scored, beats, best_of, order, select, take
+from fracax.swarm.ranking import Scored, beats, best_of, keep_better, select, take
 from fracax.swarm.space import Space
 
-_LEADERS = 0.22
+_RIVALS = 4  # The best of this many leads a particle.
+_CHOICES = 9 + _RIVALS
 _WEAKEST_PULL, _STRONGEST_PULL = 0.36, 0.9
 _MOMENTUM = 0.25
 # A particle keeps the share of coordinates that last worked for it, and sometimes tries another.
@@ -44,28 +46,34 @@ def gather(points: jax.Array, seed: random.Seed, constrained: bool) -> Swarm:
     return Swarm(at_rest(points, constrained), crossover, jnp.int32(size), jnp.int32(0))
 
 
+def draw_choices(space: Space, seed: random.Seed, count: int) -> jax.Array:
+    """The uniform numbers that `propose` takes."""
+    return random.uniform(seed, "choices", (_CHOICES * count,), space.dtype)
+
+
 def propose(
-    swarm: Swarm, space: Space, seed: random.Seed, best: jax.Array, count: int
+    swarm: Swarm, space: Space, seed: random.Seed, best: jax.Array, choices: jax.Array, noise: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Returns the points, and the crossover that each tried: -1 for a scout."""
-    everyone, size = swarm.particles.best, len(swarm.crossover)
+    everyone, size, count = swarm.particles.best, len(swarm.crossover), noise.shape[1]
     own, momentum = everyone.point[:, :count], swarm.particles.momentum[:, :count]
-    pull, leader, first, second, retry, sparse, share, axis, role, reach = random.uniform(
-        seed, "swarm", (10, count), space.dtype
-    )
+    pull, retry, sparse, share, axis, role, reach, first, second, *rivals = choices.reshape(-1, count)
     first = random.below(first, size)
-    second = (first + 1 + random.below(second, size - 1)) % size
-    leader = take(order(everyone), random.below(_LEADERS * leader, size))
-    heading = take(everyone.point, leader) - own
-    difference = take(everyone.point, first) - take(everyone.point, second)
+    second = first + 1 + random.below(second, size - 1)
+    second = jnp.where(second < size, second, second - size)
+    # A tournament rather than a sort, which XLA does slowly.
+    entrants = everyone._replace(point=jnp.arange(size, dtype=jnp.int32))
+    rivals = [take(entrants, random.below(rival, size)) for rival in rivals]
+    leader = functools.reduce(keep_better, rivals).point
+    leader, first, second = jnp.unstack(take(everyone.point, jnp.stack([leader, first, second])), axis=1)
     pull = _WEAKEST_PULL + (_STRONGEST_PULL - _WEAKEST_PULL) * pull
-    velocity = _MOMENTUM * momentum + pull[None] * (heading + difference)
+    velocity = _MOMENTUM * momentum + pull[None] * (leader - own + (first - second))
 
     fresh = jnp.where(sparse < 0.5, _FEW * share, _MOST + (1 - _MOST) * share)
     crossover = jnp.where(retry < _RETRY_RATE, fresh, swarm.crossover[:count])
 
-    reach = _SHORTEST_JUMP * (_LONGEST_JUMP / _SHORTEST_JUMP) ** reach
-    jump = jnp.outer(space.radius, reach) * random.normal(seed, "jump", own.shape, space.dtype)
+    reach = random.log_uniform(reach, _SHORTEST_JUMP, _LONGEST_JUMP)
+    jump = jnp.outer(space.radius, reach) * noise
     if space.integer is not None:
         jump = jnp.where(space.integer[:, None], jnp.sign(jump) * jnp.ceil(jnp.abs(jump)), jump)
 
