@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from fracax.swarm import random
-from fracax.swarm.adaptive import multipliers, orbits, restarts, swarm
+from fracax.swarm.adaptive import multipliers, orbits, restarts, swarm, watch
 from fracax.swarm.batching import when
 from fracax.swarm.method import Feedback
 from fracax.swarm.ranking import Scored, best_of, order, select, take, unscored
@@ -25,7 +25,7 @@ _REMEMBERED_RUNS = 4
 
 class Run(NamedTuple):
     orbits: orbits.Orbits
-    watch: restarts.Watch
+    watch: watch.Watch
     multipliers: jax.Array | None
 
 
@@ -90,7 +90,7 @@ class Adaptive:
         prices = jnp.zeros(num_constraints, float) if num_constraints else None
         zero = jnp.zeros([], float)
         search = Search(
-            run=Run(first, restarts.new_watch(), prices),
+            run=Run(first, watch.new_watch(), prices),
             plan=plan,
             finished=unscored(jnp.tile(first.centre[:, None], _REMEMBERED_RUNS), False),
             swarm=everyone,
@@ -112,7 +112,7 @@ class Adaptive:
         turns = self._next_turn(space, search._replace(swarm=everyone), feedback.improved)
         run, plan, finished, leads = when(
             is_over,
-            lambda old: _restart(*old, space, seed, best),
+            lambda old: _restart(*old, space, seed, feedback.best),
             (run, search.plan, search.finished, turns.swarm_leads),
         )
         noise = search.draws.noise.reshape(space.dims, self.batch_size)
@@ -184,8 +184,8 @@ def _learn_orbits(
         merit, prices = multipliers.merit(merit, feedback.constraints, prices, width)
     places = orbits.rank(run.orbits, merit, pending.unconfined - feedback.batch.point)
     learned = orbits.learn(run.orbits, space, pending.whitened, places)
-    watch, is_over = restarts.observe(run.watch, learned, space, feedback, merit, places)
-    return Run(learned, watch, prices), is_over
+    trend, is_over = watch.observe(run.watch, learned, space, feedback, merit, places)
+    return Run(learned, trend, prices), is_over
 
 
 def _restart(
@@ -195,11 +195,11 @@ def _restart(
     swarm_leads: jax.Array,
     space: Space,
     seed: random.Seed,
-    best: jax.Array,
+    best: Scored,
 ) -> tuple[Run, restarts.Plan, Scored, jax.Array]:
     ended = Scored(run.orbits.centre[:, None], run.watch.level, None)
     is_worst = jnp.arange(_REMEMBERED_RUNS) == jnp.argmax(finished.value)
     finished = select(is_worst & (ended.value < finished.value), ended, finished)
     launched, plan = restarts.next_run(plan, run.watch, space, seed, best, swarm_leads)
-    run = Run(launched, restarts.new_watch(), jax.tree.map(jnp.zeros_like, run.multipliers))
+    run = Run(launched, watch.new_watch(), jax.tree.map(jnp.zeros_like, run.multipliers))
     return run, plan, finished, jnp.array(False)

@@ -1,0 +1,136 @@
+"""`adapt=False` against a plain PyTorch version of the equations."""
+
+
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fracax
+from fracax import stepwise
+from fracax.swarm import leapfrog
+from tests.swarm.objectives import KEY, sphere
+
+
+def serial_leapfrog(q, p, force, h, steps):
+    path = []
+    for _ in range(steps):
+        p = p + h / 2 * force(q)
+        q = q + h * p
+        p = p + h / 2 * force(q)
+        path.append(q)
+    return path, p
+
+
+def bumpy(x):
+    return float(((x - 0.9) ** 2 + torch.sin(5 * x)).sum())
+
+
+class Reference:
+    """One particle and one leapfrog step at a time."""
+
+    def __init__(self, points, size, h, bound):
+        self.h, self.bound, self.path = h, bound, list(points[size:])
+        zero = torch.zeros_like(points[0])
+        self.particles = [
+            types.SimpleNamespace(x=x, v=zero, m=zero, best=(np.inf, x)) for x in points[:size]
+        ]
+        self.hmc = types.SimpleNamespace(q=None, energy=np.inf, kinetic=0, luck=1, best=(np.inf,))
+        self.best, self.decisions = (np.inf, None), []
+
+    def evaluate(self):
+        visits = [(particle, particle.x) for particle in self.particles]
+        visits += [(self.hmc, q) for q in self.path]
+        values = [bumpy(x) for _, x in visits]
+        for (owner, x), value in zip(visits, values, strict=True):
+            if value < owner.best[0]:
+                owner.best = (value, x)
+            if value < self.best[0]:
+                self.best = (value, x)
+        if self.path:
+            accept = self.hmc.luck <= np.exp(self.hmc.energy - values[-1] - self.hmc.kinetic)
+            self.decisions.append(accept)
+            if accept:
+                self.hmc.q, self.hmc.value = self.path[-1], values[-1]
+        return values
+
+    def move(self, pulls, hmc_draws, noise):
+        g = self.best[1]
+        for particle, (r1, r2) in zip(self.particles, pulls.T, strict=True):
+            x, b = particle.x, particle.best[1]
+            particle.m = 0.5 * particle.m + 0.5 * particle.v
+            v = particle.m + 0.9 * r1 * (b - x) + 0.8 * r2 * (g - x)
+            particle.x = (x + v).clamp(-self.bound, self.bound)
+            particle.v = particle.x - x
+        if self.path:
+            hmc, (r1, r2, luck), steps = self.hmc, hmc_draws, len(self.path)
+            p = min(self.particles, key=lambda particle: particle.best[0]).v + noise
+
+            def force(q):
+                return (2 * r1 * (hmc.best[1] - q) + 2 * r2 * (g - q)) / (steps * self.h)
+
+            path, last = serial_leapfrog(hmc.q, p, force, self.h, steps)
+            self.path = [q.clamp(-self.bound, self.bound) for q in path]
+            hmc.energy, hmc.kinetic = hmc.value + float(p @ p) / 2, float(last @ last) / 2
+            hmc.luck = float(luck)
+        return torch.stack([particle.x for particle in self.particles] + self.path)
+
+
+def tensor(array):
+    return torch.tensor(np.array(array))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"popsize": 7, "leapfrog_steps": 12, "step_size": 0.2}, {"popsize": 9, "hmc": False}],
+    ids=["paper", "long steps", "EM-PSO"],
+)
+def test_step_by_step(x64, options):
+    size, bound = options.get("popsize", 100), 1.0
+    state = stepwise.init([-bound] * 4, bound, key=KEY, adapt=False, **options)
+    points = stepwise.ask(state)
+    assert len(points) == size + options.get("leapfrog_steps", 100) * options.get("hmc", True)
+    reference = Reference(tensor(points), size, options.get("step_size", 1e-3), bound)
+    walls_hit = 0
+    for _ in range(25):
+        draws = state.solver.search.draws
+        state = stepwise.tell(state, points, reference.evaluate())
+        points = stepwise.ask(state)
+        np.testing.assert_allclose(points, reference.move(*map(tensor, draws)), rtol=0, atol=1e-10)
+        np.testing.assert_allclose(stepwise.result(state).x, reference.best[1], rtol=0, atol=1e-10)
+        walls_hit += np.sum(np.abs(points) == bound)
+    assert walls_hit
+    assert set(reference.decisions) == ({True, False} if options.get("hmc", True) else set())
+
+
+@given(
+    turn=st.just(0.0) | st.floats(1e-12, 1.9),
+    h=st.sampled_from([1e-3, 0.1, 30.0]),
+    seed=st.integers(0, 1000),
+)
+def test_closed_form_equals_serial_leapfrog(turn, h, seed):
+    q, p, centre = np.random.default_rng(seed).normal(size=(3, 3))
+    stiffness = (turn / h) ** 2
+    path, last = serial_leapfrog(q, p, lambda q: stiffness * (centre - q), h, 20)
+    with jax.enable_x64():
+        ours, our_last = leapfrog.trajectory(*map(jnp.asarray, (q, p, centre - q, stiffness)), h, 20)
+    np.testing.assert_allclose(np.asarray(ours).T, path, rtol=1e-8, atol=1e-8)
+    np.testing.assert_allclose(our_last, last, rtol=1e-8, atol=1e-8)
+
+
+def test_unstable_step_stays_bounded():
+    one = jnp.ones(1)
+    path, last = leapfrog.trajectory(one, one, -one, jnp.float32(1e6), 1.0, 100)
+    assert np.abs(path).max() < 10
+    assert np.isfinite(last).all()
+
+
+@pytest.mark.parametrize("hmc", [True, False])
+def test_solves_a_small_problem(hmc):
+    result = fracax.hmc_pso(sphere, [-5, -5], 5, key=KEY, args=(1.5,), adapt=False, hmc=hmc)
+    np.testing.assert_allclose(result.x, 1.5, atol=1e-4)
