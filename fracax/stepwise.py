@@ -140,7 +140,7 @@ def _check_points(state: State, points: Any) -> None:
         return
     try:
         same = jax.tree.map(_is_same, state.asked, points)
-    except ValueError:
+    except (TypeError, ValueError):
         same = False
     if not jax.tree.all(same):
         raise ValueError(
@@ -174,4 +174,4 @@ def _table(name: str, given: Any, count: int, width: int) -> Any:
     if table.shape != (count, width) and (table.shape, width) != ((count,), 1):
         expected = (count,) if width == 1 else (count, width)
         raise ValueError(f"`{name}` has shape {table.shape}, but this batch needs {expected}.")
-    return table.reshape(count, width)
+    return table.reshape(count, width).astype(float)

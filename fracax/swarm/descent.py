@@ -19,7 +19,8 @@ from fracax.swarm.ranking import Scored, beats, select, take
 from fracax.swarm.step import State, record
 
 _SHARE = 0.15  # Of all evaluations, past the first descent.
-_MEMORY = 50
+# A long memory makes L-BFGS nearly BFGS, which ill-conditioned problems need.
+MEMORY = 200
 _TRIALS_PER_DIMENSION, _EXTRA_TRIALS = 60, 200
 _MAX_LINE_TRIALS = 20
 _SUFFICIENT_DECREASE, _FLATTENING = 1e-4, 0.9
@@ -137,7 +138,7 @@ class _Explorer:
 
     def _descend(self, books: tally.Tally, start: _Probe) -> tally.Tally:
         space = self.space
-        lbfgs = optax.scale_by_lbfgs(memory_size=min(_MEMORY, 2 * space.dims + 2))
+        lbfgs = optax.scale_by_lbfgs(memory_size=min(MEMORY, 4 * space.dims))
         # Dividing by the first slope keeps products of slopes in range at any scale of objective.
         unit = _norm(start.slope)
         inverse_radius = jnp.where(space.radius > 0, 1 / space.radius, 0)

@@ -32,7 +32,7 @@ def _is_number_list(node: Any) -> bool:
 
 
 def as_arrays(name: str, tree: Any, missing: float | None = None) -> Any:
-    """Makes every leaf a float array; a list of numbers is one leaf. `None` becomes `missing`."""
+    """Makes every leaf a real array; a list of numbers is one leaf. `None` becomes `missing`."""
 
     def convert(path: Any, leaf: Any) -> Array:
         if leaf is None and missing is None:
@@ -44,7 +44,7 @@ def as_arrays(name: str, tree: Any, missing: float | None = None) -> Any:
             array = namespace(*jax.tree.leaves(leaf)).asarray(leaf)
             if np.issubdtype(array.dtype, np.complexfloating) or array.dtype.kind in "SU":
                 raise TypeError(f"got {array.dtype}")
-            return array.astype(float)
+            return array.astype(float) if array.dtype == object else array
         except (TypeError, ValueError) as error:
             label = name + jax.tree_util.keystr(path)
             raise TypeError(f"`{label}` must be an array of real numbers: {error}") from error
@@ -87,7 +87,7 @@ class Layout:
         raise IndexError(coordinate)
 
     def flatten(self, name: str, tree: Any, batch: tuple[int, ...] = ()) -> Array:
-        """Returns `(*batch, dims)`. Without `batch`, a scalar stands for a leaf or a subtree."""
+        """Floats, `(*batch, dims)`. Without `batch`, a scalar stands for a leaf or a subtree."""
         leaves = self._leaves(name, tree)
         xp, flat = namespace(*leaves), []
         for index, (leaf, shape) in enumerate(zip(leaves, self.shapes, strict=True)):
@@ -96,7 +96,7 @@ class Layout:
                     f"`{name}{self._paths()[index]}` has shape {leaf.shape}, but the other "
                     f"arguments call for {batch + shape}."
                 )
-            flat.append(xp.broadcast_to(leaf, batch + shape).reshape(*batch, math.prod(shape)))
+            flat.append(xp.broadcast_to(leaf.astype(float), batch + shape).reshape(*batch, math.prod(shape)))
         return xp.concatenate(flat, axis=-1)
 
     def unflatten(self, flat: jax.Array) -> Any:

@@ -68,7 +68,7 @@ def configure(
     batches = first_batches(method, region.num_starts) + racing.SHORTEST * stochastic
     least = batches * method.batch_size
     if max_evals is None:
-        max_evals = max(min(10_000 * dims, 1_000_000), 100 * least)
+        max_evals = max(min(30_000 * dims, 1_500_000), 100 * least)
     if target is not None:
         target = _scalar("target", target)
         checks.require(target == target, lambda _: "`target` is NaN.")
@@ -143,7 +143,7 @@ def _scalar(name: str, value: Any) -> Any:
     array = as_arrays(name, value)
     if getattr(array, "shape", None) != ():
         raise ValueError(f"`{name}` must be a scalar. Use `jax.vmap` for one for each problem.")
-    return array
+    return array.astype(float)
 
 
 def _evaluations(checks: Checks, name: str, value: Any, least: int) -> Any:

@@ -82,13 +82,14 @@ class Published:
         particles, hmc, draws = search
         current = take(feedback.batch, slice(self.swarm_size))
         own_best, swarm_best = keep_better(particles.best, current), feedback.best.point
-        points = space.confine(
+        # Stopping at a wall instead would let the swarm collapse onto it.
+        points = space.reflect(
             current.point
             + particles.momentum
             + OWN_PULL * draws.pulls[:1] * (own_best.point - current.point)
             + SWARM_PULL * draws.pulls[1:] * (swarm_best[:, None] - current.point)
         )
-        # The step really taken, so that a particle stopped by a wall does not keep pressing on it.
+        # The step really taken, so that a particle does not keep pressing on a wall.
         velocity = points - current.point
         particles = Particles(own_best, average_momentum(particles.momentum, velocity))
         if hmc is not None:

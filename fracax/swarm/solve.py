@@ -63,7 +63,7 @@ def hmc_pso(
         x0: A point to start from. The result is never worse.
         scale: The standard deviation of the first points about `x0`.
         population: More points to start from, stacked on a leading axis.
-        max_evals: The budget. By default 10,000 for each dimension, up to a million.
+        max_evals: The budget. By default 30,000 for each dimension, up to 1.5 million.
         target: Stop at a feasible value this low.
         stall_evals: Stop after this many evaluations with no better point.
         integer: Booleans shaped like `x`. Those coordinates are always whole, in a float dtype.

@@ -48,6 +48,11 @@ class Space:
         lower, upper = self.lower[:, None], self.upper[:, None]
         return jnp.where(points > lower, jnp.where(points < upper, points, upper), lower)
 
+    def reflect(self, points: jax.Array) -> jax.Array:
+        """Bounces columns off the walls once; what would cross the whole box stops at its far side."""
+        stopped = self.confine(points)
+        return self.confine(stopped + (stopped - points))
+
     def present(self, rows: jax.Array) -> Any:
         """Points along the last axis, as the user sees them: rounded, and in their pytree."""
         if self.integer is not None:

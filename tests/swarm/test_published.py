@@ -41,7 +41,7 @@ class Reference:
             types.SimpleNamespace(x=x, v=zero, m=zero, best=(np.inf, x)) for x in points[:size]
         ]
         self.hmc = types.SimpleNamespace(q=None, energy=np.inf, kinetic=0, luck=1, best=(np.inf,))
-        self.best, self.decisions = (np.inf, None), []
+        self.best, self.decisions, self.bounces = (np.inf, None), [], 0
 
     def evaluate(self):
         visits = [(particle, particle.x) for particle in self.particles]
@@ -65,7 +65,10 @@ class Reference:
             x, b = particle.x, particle.best[1]
             particle.m = 0.5 * particle.m + 0.5 * particle.v
             v = particle.m + 0.9 * r1 * (b - x) + 0.8 * r2 * (g - x)
-            particle.x = (x + v).clamp(-self.bound, self.bound)
+            free = x + v
+            self.bounces += int((free.abs() > self.bound).sum())
+            bounced = torch.where(free.abs() > self.bound, 2 * self.bound * free.sign() - free, free)
+            particle.x = bounced.clamp(-self.bound, self.bound)
             particle.v = particle.x - x
         if self.path:
             hmc, (r1, r2, luck), steps = self.hmc, hmc_draws, len(self.path)
@@ -96,15 +99,13 @@ def test_step_by_step(x64, options):
     points = stepwise.ask(state)
     assert len(points) == size + options.get("leapfrog_steps", 100) * options.get("hmc", True)
     reference = Reference(tensor(points), size, options.get("step_size", 1e-3), bound)
-    walls_hit = 0
     for _ in range(25):
         draws = state.solver.search.draws
         state = stepwise.tell(state, points, reference.evaluate())
         points = stepwise.ask(state)
         np.testing.assert_allclose(points, reference.move(*map(tensor, draws)), rtol=0, atol=1e-10)
         np.testing.assert_allclose(stepwise.result(state).x, reference.best[1], rtol=0, atol=1e-10)
-        walls_hit += np.sum(np.abs(points) == bound)
-    assert walls_hit
+    assert reference.bounces
     assert set(reference.decisions) == ({True, False} if options.get("hmc", True) else set())
 
 

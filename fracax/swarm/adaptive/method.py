@@ -16,7 +16,7 @@ from fracax.swarm.space import Space
 
 # Each part's claim on the budget rises after it improves the best point, then fades over a number
 # of evaluations for each dimension.
-_SWARM_CLAIM, _SWARM_BONUS, _SWARM_FADE = 0.085, 2.2, 135.0
+_SWARM_CLAIM, _SWARM_BONUS, _SWARM_FADE = 0.05, 2.2, 120.0
 _ORBITS_CLAIM, _ORBITS_BONUS, _ORBITS_FADE = 1.0, 9.0, 20.0
 # Most problems are solved by the first run, so it is hardly interrupted.
 _FIRST_RUN_BONUS = 90.0

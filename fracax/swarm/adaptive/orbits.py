@@ -22,11 +22,14 @@ MAX_DENSE_DIMS = 128
 
 # Multiples of CMA-ES's usual rates.
 _RANK_ONE_GAIN = 1.1
-_RANK_MU_GAIN = 1.5
-_DIAGONAL_GAIN = 0.6
+_RANK_MU_GAIN = 1.7
+_DIAGONAL_GAIN, _LONE_DIAGONAL_GAIN = 0.5, 2.5
+# Mirrored pairs cancel the slope, which leaves a cleaner signal for the diagonal.
+_MIRRORED_GAIN = 2.0
 _DAMPING_GAIN = 0.9
 _MAX_RATE = 0.8
 _WALL_PENALTY = 0.5
+_WALL_SLACK = 3.0  # How many spreads the centre may lie outside the box.
 # A wide orbit sheds batches once its ranks follow the distance from the centre this closely.
 _BOWL_CORRELATION = 0.86
 _BOWL_SPREAD = 0.03
@@ -131,7 +134,7 @@ def _update(orbits: Orbits, space: Space, selected: float) -> Orbits:
     shape_path = _accumulate(
         orbits.shape_path, direction, (4 + mu / dims) / (dims + 4 + 2 * mu / dims)
     )
-    rank_one, rank_mu = _shape_rates(shape, mu)
+    rank_one, rank_mu = _shape_rates(shape, mu, width)
     identity = jnp.eye(dims, dtype=shape.dtype) if shape.ndim == 2 else 1
     along_path = _outer(shape, shape_path[:, None], shape_path[:, None]) - identity
     change = (rank_one * along_path + rank_mu * sums.stretch / width) / 2
@@ -139,11 +142,14 @@ def _update(orbits: Orbits, space: Space, selected: float) -> Orbits:
 
     if space.integer is not None:
         amplitude = jnp.maximum(amplitude, _least_spread(space) / _row_norms(new_shape))
+    spreads = spread(orbits)
     in_bowl = (sums.bowl > _BOWL_CORRELATION * width) & jnp.all(
-        spread(orbits) <= _BOWL_SPREAD * space.radius
+        spreads <= _BOWL_SPREAD * space.radius
     )
+    # Far outside, every point would land on the wall and nothing would lead back.
+    centre, slack = place(orbits, sums.step[:, None] / width)[:, 0], _WALL_SLACK * spreads
     return Orbits(
-        centre=place(orbits, sums.step[:, None] / width)[:, 0],
+        centre=jnp.clip(centre, space.lower - slack, space.upper + slack),
         amplitude=amplitude,
         shape=new_shape,
         width=jnp.where(in_bowl, jnp.ceil(width / 2), width),
@@ -153,14 +159,16 @@ def _update(orbits: Orbits, space: Space, selected: float) -> Orbits:
     )
 
 
-def _shape_rates(shape: jax.Array, mu: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _shape_rates(shape: jax.Array, mu: jax.Array, width: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The diagonal has fewer entries to learn than the matrix, so it learns faster."""
     dims, evidence = len(shape), mu - 1.75 + 1 / mu
     per_diagonal = 1 / (4 * (dims + 1) ** 0.75 + mu / 2)
+    boost = jnp.where(width > 1, 1, _MIRRORED_GAIN)
     if shape.ndim == 1:
-        return per_diagonal, jnp.minimum(_MAX_RATE, evidence * per_diagonal)
+        rate = _LONE_DIAGONAL_GAIN * boost * evidence * per_diagonal
+        return _RANK_ONE_GAIN * per_diagonal / 2, jnp.minimum(_MAX_RATE, rate)
     dense = _RANK_MU_GAIN * 2 / ((dims + 2) ** 2 + mu)
-    diagonal = jnp.maximum(dense, _DIAGONAL_GAIN * per_diagonal)
+    diagonal = jnp.maximum(dense, _DIAGONAL_GAIN * boost * per_diagonal)
     rates = evidence * jnp.where(jnp.eye(dims, dtype=bool), diagonal, dense)
     return _RANK_ONE_GAIN * 2 / ((dims + 1.3) ** 2 + mu), jnp.minimum(_MAX_RATE, rates)
 
