@@ -102,8 +102,8 @@ class _Explorer:
         )(self.setup, point[:, 0])
         columns = None if constraints is None else constraints[:, None]
         batch, breach = tally.score(point, value[None], columns, self.state.units)
-        books, _ = tally.count(books._replace(njev=books.njev + 1), batch, breach)
-        books = books._replace(status=tally.verdict(self.setup, books, books.best, books.breach))
+        books, _ = tally.count(tally.charge(books, njev=1), batch, breach)
+        books = tally.judge(self.setup, books, books.best, books.breach)
         slope = gradient * self.space.radius
         usable = jnp.isfinite(slope).all() & (breach[0] == 0)
         probe = take(batch, 0)

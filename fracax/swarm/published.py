@@ -43,6 +43,7 @@ class HmcParticle(NamedTuple):
 
 
 class Search(NamedTuple):
+    positions: jax.Array  # Also part of the batch, but reading them there makes XLA copy it.
     particles: Particles
     hmc: HmcParticle | None
     draws: Draws
@@ -65,7 +66,7 @@ class Published:
     ) -> tuple[Search, jax.Array]:
         constrained = num_constraints > 0
         points = space.first_points(seed, self.swarm_size + 1)
-        search = Search(at_rest(points[:, :-1], constrained), None, self._draw(space, seed))
+        search = Search(points[:, :-1], at_rest(points[:, :-1], constrained), None, self._draw(space, seed))
         if not self.leapfrog_steps:
             return search, points[:, :-1]
         # No point is known yet to pull towards, so the first trajectory is free flight.
@@ -79,8 +80,8 @@ class Published:
     def step(
         self, space: Space, seed: random.Seed, search: Search, feedback: Feedback
     ) -> tuple[Search, jax.Array]:
-        particles, hmc, draws = search
-        current = take(feedback.batch, slice(self.swarm_size))
+        positions, particles, hmc, draws = search
+        current = take(feedback.batch, slice(self.swarm_size))._replace(point=positions)
         own_best, swarm_best = keep_better(particles.best, current), feedback.best.point
         # Stopping at a wall instead would let the swarm collapse onto it.
         points = space.reflect(
@@ -92,13 +93,14 @@ class Published:
         # The step really taken, so that a particle does not keep pressing on a wall.
         velocity = points - current.point
         particles = Particles(own_best, average_momentum(particles.momentum, velocity))
+        positions = points
         if hmc is not None:
             hmc = _land(hmc, take(feedback.batch, slice(self.swarm_size, None)))
             leader = argbest(own_best)
             momentum = take(points, leader) - take(current.point, leader) + draws.momentum
             hmc, path = self._launch(hmc, momentum, swarm_best, draws.hmc)
             points = jnp.concatenate([points, space.confine(path)], axis=1)
-        return Search(particles, hmc, self._draw(space, seed)), points
+        return Search(positions, particles, hmc, self._draw(space, seed)), points
 
     def on_orbit(self, search: Search) -> jax.Array:
         return jnp.arange(self.batch_size) >= self.swarm_size

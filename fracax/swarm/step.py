@@ -66,16 +66,15 @@ def advance(state: State, values: jax.Array, constraints: jax.Array | None) -> S
     batch, breach = tally.score(pending(state), values, constraints, units)
     if state.race is None:
         new = _search(state, batch, breach, constraints)
-        status = tally.verdict(new.setup, new.tally, new.tally.best, new.tally.breach)
-        new = new._replace(tally=new.tally._replace(status=status))
+        new = new._replace(tally=tally.judge(new.setup, new.tally, new.tally.best, new.tally.breach))
     else:
         new = jax.lax.cond(
             state.race.is_on,
             lambda: _race(state, batch, breach),
             lambda: _consider_racing(_search(state, batch, breach, constraints), batch),
         )
-    books, race = select(state.tally.running, (new.tally, new.race), (state.tally, state.race))
-    new = new._replace(seed=random.next_seed(state.seed), tally=books, race=race, units=units)
+        new = new._replace(race=select(state.tally.running, new.race, state.race))
+    new = new._replace(seed=random.next_seed(state.seed), units=units)
     return record(new, state, batch)
 
 
@@ -129,7 +128,7 @@ def _search(state: State, batch: Scored, breach: jax.Array, constraints: jax.Arr
     books, improved = tally.count(state.tally, batch, breach)
     feedback = Feedback(batch, constraints, books.best, improved)
     search, points = state.setup.method.step(state.setup.space, state.seed, state.search, feedback)
-    return state._replace(search=search, points=points, tally=books._replace(nit=books.nit + 1))
+    return state._replace(search=search, points=points, tally=tally.charge(books, nit=1))
 
 
 def _candidates(state: State) -> jax.Array:
@@ -158,10 +157,9 @@ def _consider_racing(state: State, batch: Scored) -> State:
 def _race(state: State, batch: Scored, breach: jax.Array) -> State:
     assert state.race is not None
     race = racing.advance(state.race, batch, breach)
-    books = state.tally._replace(nfev=state.tally.nfev + len(batch.value), nit=state.tally.nit + 1)
-    status = tally.verdict(state.setup, books, take(race.standings, 0), race.breach[0])
-    status = jnp.where(race.is_on, code(Status.RUNNING), status)
-    return state._replace(race=race, tally=books._replace(status=status))
+    books = tally.charge(state.tally, nfev=len(batch.value), nit=1)
+    judged = tally.judge(state.setup, books, take(race.standings, 0), race.breach[0])
+    return state._replace(race=race, tally=select(race.is_on, books, judged))
 
 
 def _answer(state: State) -> tuple[jax.Array, jax.Array, jax.Array]:

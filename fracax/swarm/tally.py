@@ -53,11 +53,17 @@ def score(
     return Scored(points, values, violation), breach
 
 
+def charge(tally: Tally, **counts: int) -> Tally:
+    """Adds to the named counters of a problem that is still running."""
+    added = {name: jnp.where(tally.running, getattr(tally, name) + n, getattr(tally, name)) for name, n in counts.items()}
+    return tally._replace(**added)
+
+
 def count(tally: Tally, batch: Scored, breach: jax.Array) -> tuple[Tally, jax.Array]:
     """Adds a batch's evaluations. Also returns whether it held a new best point."""
-    tally = tally._replace(nfev=tally.nfev + len(batch.value))
+    tally = charge(tally, nfev=len(batch.value))
     challenger, breach = take((batch, breach), argbest(batch))
-    improved = beats(challenger, tally.best)
+    improved = beats(challenger, tally.best) & tally.running
     best, breach, last_gain = select(
         improved | (tally.nit == 0),
         (challenger, breach, tally.spent),
@@ -80,8 +86,8 @@ def starts_are_done(setup: Setup, tally: Tally) -> jax.Array:
     return tally.nit >= first_batches(setup.method, 0 if starts is None else starts.shape[1])
 
 
-def verdict(setup: Setup, tally: Tally, answer: Scored, breach: jax.Array) -> jax.Array:
-    """The status, were `answer` to be returned."""
+def judge(setup: Setup, tally: Tally, answer: Scored, breach: jax.Array) -> Tally:
+    """Stops a running problem if there is a reason to, with the status that `answer` earns."""
     status = jnp.where(has_stalled(setup, tally), code(Status.STALLED), code(Status.BUDGET_SPENT))
     status = jnp.where(answer.value < jnp.inf, status, code(Status.NO_FINITE_VALUE))
     status = jnp.where(breach > 0, code(Status.INFEASIBLE), status)
@@ -89,4 +95,5 @@ def verdict(setup: Setup, tally: Tally, answer: Scored, breach: jax.Array) -> ja
     if setup.target is not None:
         reached = (answer.value <= setup.target) & (answer.value < jnp.inf) & (breach == 0)
         status, stops = jnp.where(reached, code(Status.TARGET_REACHED), status), stops | reached
-    return jnp.where(stops & starts_are_done(setup, tally), status, code(Status.RUNNING))
+    stops &= tally.running & starts_are_done(setup, tally)
+    return tally._replace(status=jnp.where(stops, status, tally.status))
