@@ -14,6 +14,10 @@ from benchmarks.report import publish, race, seconds
 
 NU, EPS, RATE = 1.9, 1e-6, 1e-3
 GAMMA = math.gamma(2 - NU)
+OPTIMIZERS: list[tuple[str, Callable, Callable]] = [
+    ("FSGD", fracax.fsgd, optax.sgd),
+    ("FAdam", fracax.fadam, optax.adam),
+]
 Shapes = list[tuple[int, ...]]
 
 
@@ -99,7 +103,9 @@ def torch_steps(is_adam: bool, arrays: list[np.ndarray]) -> dict[str, Callable[[
     return {
         "foreach + fused": finished(foreach, stock(fused=True), params, gradients),
         "paper's listing": finished(listing, stock(foreach=False), params, gradients),
-        "torch.compile": finished(compiled, params, gradients, moments, torch.zeros([], device=device)),
+        "torch.compile": finished(
+            compiled, params, gradients, moments, torch.zeros([], device=device)
+        ),
     }
 
 
@@ -107,18 +113,29 @@ def main() -> None:
     rng, rows, costs = np.random.default_rng(0), [], []
     for model, shapes in {"ResNet-18": resnet18(), "BERT-base": bert_base()}.items():
         arrays = [1e-3 * rng.standard_normal(shape, np.float32) for shape in shapes]
-        for name, ours, plain in [("FSGD", fracax.fsgd, optax.sgd), ("FAdam", fracax.fadam, optax.adam)]:
-            in_jax = {"fracax": JaxStep(ours(RATE, NU), arrays), "Optax": JaxStep(plain(RATE), arrays)}
-            steps = {**in_jax, **torch_steps(name == "FAdam", arrays)}
+        for name, ours, plain in OPTIMIZERS:
+            in_jax = {
+                "fracax": JaxStep(ours(RATE, NU), arrays),
+                "Optax": JaxStep(plain(RATE), arrays),
+            }
+            steps: dict[str, Callable] = {**in_jax, **torch_steps(name == "FAdam", arrays)}
             first = {key: seconds(step) for key, step in steps.items()}
             times = race(steps)
             label = f"{name}, {model}"
             own = times.pop("fracax")
-            rows.append([label, f"{own * 1e3:.1f}", *(f"{t * 1e3:.1f} ({t / own:.2f}x)" for t in times.values())])
+            rows.append(
+                [
+                    label,
+                    f"{own * 1e3:.1f}",
+                    *(f"{t * 1e3:.1f} ({t / own:.2f}x)" for t in times.values()),
+                ]
+            )
             memory = [step.temporary_bytes() for step in in_jax.values()]
             costs.append([label, *memory, *(f"{first[key]:.1f}" for key in in_jax)])
     publish("optimizer-times", ["ms", "fracax", "Optax, no factor", *list(times)[1:]], rows)
-    publish("optimizer-costs", ["", "Temporaries, bytes", "Optax's", "First call, s", "Optax's"], costs)
+    publish(
+        "optimizer-costs", ["", "Temporaries, bytes", "Optax's", "First call, s", "Optax's"], costs
+    )
 
 
 if __name__ == "__main__":

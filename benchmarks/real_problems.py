@@ -1,5 +1,6 @@
 """Problems with published optima, solved with default settings in float32."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -59,7 +60,12 @@ def spring() -> Solve:
     def limits(x: jax.Array) -> list[jax.Array]:
         d, coil, n = x
         shear = (4 * coil**2 - d * coil) / (12566 * (coil * d**3 - d**4)) + 1 / (5108 * d**2)
-        return [1 - coil**3 * n / (71785 * d**4), shear - 1, coil**2 * n - 140.45 * d, d + coil - 1.5]
+        return [
+            1 - coil**3 * n / (71785 * d**4),
+            shear - 1,
+            coil**2 * n - 140.45 * d,
+            d + coil - 1.5,
+        ]
 
     def weight(x: jax.Array) -> jax.Array:
         return (x[2] + 2) * x[1] * x[0] ** 2
@@ -105,10 +111,19 @@ def power_dispatch() -> Solve:
 
 
 def _fit(model: Callable, inputs: Any, outputs: Any, lower: Any, upper: Any) -> Solve:
+    """Solved in float32 but judged in float64, since rounding alone moves these sums by 0.3%."""
+
     def squares(b: jax.Array) -> jax.Array:
         return jnp.sum((model(b, jnp.asarray(inputs, float)) - jnp.asarray(outputs)) ** 2)
 
-    return _solver(squares, lower, upper)
+    def solve(key: jax.Array) -> fracax.Result:
+        result = fracax.hmc_pso(squares, lower, upper, key=key)
+        with jax.enable_x64():
+            return dataclasses.replace(
+                result, fun=squares(result.x.astype(float)).astype("float32")
+            )
+
+    return solve
 
 
 def misra() -> Solve:
@@ -128,7 +143,9 @@ def meyer() -> Solve:
 
 def cart_pole() -> tuple[Solve, float]:
     """A Flax network balances a linearized cart-pole. Riccati's equation gives the least cost."""
-    dynamics = np.eye(4) + 0.1 * np.array([[0, 1, 0, 0], [0, 0, -0.7, 0], [0, 0, 0, 1], [0, 0, 16, 0]])
+    dynamics = np.eye(4) + 0.1 * np.array(
+        [[0, 1, 0, 0], [0, 0, -0.7, 0], [0, 0, 0, 1], [0, 0, 16, 0]]
+    )
     push = 0.1 * np.array([[0], [1], [0], [-1.5]])
     starts = 0.2 * np.eye(4)
     to_go = scipy.linalg.solve_discrete_are(dynamics, push, np.eye(4), 0.1 * np.eye(1))
@@ -158,7 +175,10 @@ def problems() -> dict[str, tuple[Solve, float]]:
         "NIST Misra1a fit": (misra(), 0.12455138894),
         "NIST MGH10 fit": (meyer(), 87.945855171),
         "13 Lennard-Jones atoms": (cluster.solve, cluster.OPTIMUM),
-        "The same, `gradient=True`": (functools.partial(cluster.solve, gradient=True), cluster.OPTIMUM),
+        "The same, `gradient=True`": (
+            functools.partial(cluster.solve, gradient=True),
+            cluster.OPTIMUM,
+        ),
         "Cart-pole policy: a Flax network, no bounds": cart_pole(),
     }
 

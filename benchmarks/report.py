@@ -19,7 +19,9 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def race(contenders: dict[str, Callable[[], Any]], rounds: int = 5, repeats: int = 3) -> dict[str, float]:
+def race(
+    contenders: dict[str, Callable[[], Any]], rounds: int = 5, repeats: int = 3
+) -> dict[str, float]:
     """Median seconds for each. They take turns, so that a slow spell of the machine hits all."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import evosax.algorithms
 import jax
@@ -28,7 +29,9 @@ def ours(dims: int, iterations: int, adapt: bool) -> tuple[Callable, int]:
     batch = len(stepwise.ask(stepwise.init(-box, box, key=jax.random.key(0), adapt=adapt)))
 
     def solve(key: jax.Array) -> fracax.Result:
-        return fracax.hmc_pso(rosenbrock, -box, box, key=key, max_evals=batch * iterations, adapt=adapt)
+        return fracax.hmc_pso(
+            rosenbrock, -box, box, key=key, max_evals=batch * iterations, adapt=adapt
+        )
 
     return solve, batch
 
@@ -37,7 +40,7 @@ def theirs(name: str, dims: int, iterations: int, batch: int) -> Callable:
     algorithm = getattr(evosax.algorithms, name)(batch, jnp.zeros(dims))
     settings, evaluate = algorithm.default_params, jax.vmap(rosenbrock)
 
-    def step(state: object, key: jax.Array) -> tuple[object, None]:
+    def step(state: Any, key: jax.Array) -> tuple[Any, None]:
         points, state = algorithm.ask(key, state, settings)
         return algorithm.tell(key, points, evaluate(points), state, settings)[0], None
 
@@ -71,7 +74,9 @@ def compare(table: str, peer: str, adapt: bool, cases: list[tuple[int, int, int]
         millions = batch * iterations * max(problems, 1) / 1e6
         rates = [f"{millions / time:.3g}" for time in times]
         compiles = [f"{a - b:.1f}" for a, b in zip(first, times, strict=True)]
-        rows.append([dims, max(problems, 1), batch, *rates, f"{times[1] / times[0]:.2f}x", *compiles])
+        rows.append(
+            [dims, max(problems, 1), batch, *rates, f"{times[1] / times[0]:.2f}x", *compiles]
+        )
     headers = ["Dimensions", "Problems", "Batch", "fracax, M/s", "evosax, M/s", "Ratio"]
     publish(table, [*headers, "fracax compile, s", "evosax compile, s"], rows)
 
@@ -84,7 +89,9 @@ def scaling() -> None:
         time = race({"ours": functools.partial(compiled, jax.random.key(0))})["ours"]
         memory = compiled.memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
         numbers = batch * dims
-        rows.append([dims, batch, f"{time / iterations / numbers * 1e9:.1f}", round(memory / numbers)])
+        rows.append(
+            [dims, batch, f"{time / iterations / numbers * 1e9:.1f}", round(memory / numbers)]
+        )
     publish("scaling", ["Dimensions", "Batch", "ns a coordinate", "Bytes a coordinate"], rows)
 
 

@@ -125,8 +125,8 @@ def _init(setup: Any, key: jax.Array, num_constraints: int, num_equalities: int)
 
 @jax.jit
 def _tell(state: State, values: jax.Array, constraints: Any, equalities: Any) -> State:
-    columns = jax.tree.map(lambda rows: rows.T, (constraints, equalities))
-    inequalities = as_inequalities(*columns, state.solver.setup.equality_tol)
+    constraints, equalities = jax.tree.map(lambda rows: rows.T, (constraints, equalities))
+    inequalities = as_inequalities(constraints, equalities, state.solver.setup.equality_tol)
     solver = step.advance(state.solver, values, inequalities)
     return _wrap(solver, state.num_constraints, state.num_equalities)
 

@@ -18,50 +18,23 @@ import numpy as np
 import scipy.optimize
 from jax.experimental import io_callback
 
-from benchmarks.bbob.suite import BOUND, TARGETS, Objective, Problem, record_hits
+from benchmarks.bbob.suite import (
+    BOUND,
+    TARGETS,
+    Finished,
+    Objective,
+    Problem,
+    Recorder,
+    record_hits,
+)
 
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     import pyswarms  # Importing it writes a log file.
 
 SWARM_SIZE = 40
+MUTAX_POPULATION = 15  # Its default, for each dimension.
 # Clerc's constriction coefficients, the usual choice for a swarm.
 INERTIA, PULL = 0.7298, 1.49618
-
-
-class Finished(Exception):
-    """The last target or the budget was reached."""
-
-
-@functools.cache
-def _batched(fun: Objective) -> Callable:
-    return jax.jit(jax.vmap(fun, in_axes=(0, None)))
-
-
-class Recorder:
-    """A batched NumPy objective that keeps the score."""
-
-    def __init__(self, problem: Problem):
-        self.problem, self.params = problem, problem.params
-        self.hits = np.full(len(TARGETS), np.inf)
-        self.evaluations = 0
-
-    def __call__(self, points: Any) -> np.ndarray:
-        if self.finished:
-            raise Finished
-        # Padding to a power of two keeps changing population sizes from compiling again.
-        padded = np.zeros((1 << (len(points) - 1).bit_length(), self.problem.dims))
-        padded[: len(points)] = points
-        values = np.array(_batched(self.problem.fun)(padded, self.params))[: len(points)]
-        self.record(values)
-        return values
-
-    def record(self, values: Any) -> None:
-        self.evaluations += len(values)
-        self.hits = record_hits(self.hits, np.min(values), self.evaluations, np.where)
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.hits[-1] < np.inf or self.evaluations >= self.problem.budget)
 
 
 def _restarted(run: Callable[..., None]) -> Callable[..., np.ndarray]:
@@ -149,9 +122,16 @@ def _mutax_solver(fun: Objective, dims: int, recorded: bool) -> tuple[Callable, 
 def mutax_de(recorder: Recorder, dims: int, rng: np.random.Generator) -> None:
     solve, current = _mutax_solver(recorder.problem.fun, dims, recorded=True)
     current[:] = [recorder]
-    generations = (recorder.problem.budget - recorder.evaluations) // (15 * dims)
-    solve(jax.random.key(rng.integers(2**30)), recorder.params, generations)
+    generations = (recorder.problem.budget - recorder.evaluations) // (MUTAX_POPULATION * dims)
+    solve(jax.random.key(rng.integers(2**30)), recorder.problem.params, generations)
     jax.effects_barrier()
+
+
+def mutax_unrecorded(problem: Problem, evaluations: float) -> Any:
+    """For timing: at most that many evaluations, with no callback and no restart."""
+    solve, _ = _mutax_solver(problem.fun, problem.dims, recorded=False)
+    generations = int(evaluations) // (MUTAX_POPULATION * problem.dims)
+    return solve(jax.random.key(problem.seed), problem.params, generations)
 
 
 @functools.cache

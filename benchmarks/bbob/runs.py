@@ -1,4 +1,4 @@
-"""Runs a solver over the suite, keeping finished work on disk."""
+"""Runs a solver over many problems, keeping finished work on disk."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,21 +7,27 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.bbob.suite import FUNCTIONS, Problem
+from benchmarks.bbob.suite import FUNCTIONS, TARGETS, Problem
 
+# The constants of `hmc_pso` were tuned on other dimensions, and on instances from 101 up.
 DIMENSIONS = (5, 10, 20)
 INSTANCES = (1, 2, 3, 4, 5)
 FOLDER = Path("output/bbob")
 
+Solver = Callable[[Problem], np.ndarray]
 
-def run_suite(name: str, solve: Callable[[Problem], np.ndarray], dims: int) -> np.ndarray:
-    """Returns the hits, indexed by function, instance and target."""
-    path = FOLDER / f"{name.replace(' ', '-')}-d{dims}.npy"
+
+def cached(name: str, solve: Solver, problems: list[Problem]) -> np.ndarray:
+    path = FOLDER / f"{name.replace(' ', '-')}.npy"
     if not path.exists():
-        hits = []
-        for function in tqdm(FUNCTIONS, f"{name}, d = {dims}"):
-            hits.append([solve(Problem(function, dims, instance)) for instance in INSTANCES])
-            jax.clear_caches()
+        hits = [solve(problem) for problem in tqdm(problems, name)]
+        jax.clear_caches()
         FOLDER.mkdir(parents=True, exist_ok=True)
         np.save(path, hits)
     return np.load(path)
+
+
+def run_suite(name: str, solve: Solver, dims: int, kind: type[Problem] = Problem) -> np.ndarray:
+    """Returns the hits, indexed by function, instance and target."""
+    problems = [kind(function, dims, instance) for function in FUNCTIONS for instance in INSTANCES]
+    return cached(f"{name}-d{dims}", solve, problems).reshape(len(FUNCTIONS), -1, len(TARGETS))

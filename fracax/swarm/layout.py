@@ -68,7 +68,7 @@ class Layout:
     def of_bounds(cls, lower: Any, upper: Any) -> "Layout":
         """One bound may be a scalar where the other has an array or a subtree."""
         name, coarse, fine = "lower", lower, cls.of(upper)
-        if jax.tree.structure(lower).num_nodes > fine.treedef.num_nodes:
+        if cls.of(lower).treedef.num_nodes > fine.treedef.num_nodes:
             name, coarse, fine = "upper", upper, cls.of(lower)
         pairs = zip(fine.shapes, fine._leaves(name, coarse), strict=True)
         return cls(fine.treedef, tuple(shape or leaf.shape for shape, leaf in pairs))
@@ -96,7 +96,9 @@ class Layout:
                     f"`{name}{self._paths()[index]}` has shape {leaf.shape}, but the other "
                     f"arguments call for {batch + shape}."
                 )
-            flat.append(xp.broadcast_to(leaf.astype(float), batch + shape).reshape(*batch, math.prod(shape)))
+            flat.append(
+                xp.broadcast_to(leaf.astype(float), batch + shape).reshape(*batch, math.prod(shape))
+            )
         return xp.concatenate(flat, axis=-1)
 
     def unflatten(self, flat: jax.Array) -> Any:
@@ -114,7 +116,7 @@ class Layout:
         return [jax.tree_util.keystr(p) for p, _ in jax.tree.leaves_with_path(self._template())]
 
     def _leaves(self, name: str, tree: Any) -> list[Array]:
-        leaves, treedef = jax.tree.flatten(tree)
+        leaves, treedef = jax.tree.leaves(tree), Layout.of(tree).treedef
         if treedef == self.treedef:
             return leaves
         try:

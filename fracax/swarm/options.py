@@ -104,7 +104,7 @@ def static_count(name: str, value: Any, least: int) -> int:
         raise TypeError(f"`{name}` sets a shape, so it must be a whole number; got {value!r}.")
     if value < least:
         raise ValueError(f"`{name}` must be at least {least}, got {value}.")
-    return math.floor(value)
+    return int(float(value))
 
 
 def _method(

@@ -66,7 +66,9 @@ class Published:
     ) -> tuple[Search, jax.Array]:
         constrained = num_constraints > 0
         points = space.first_points(seed, self.swarm_size + 1)
-        search = Search(points[:, :-1], at_rest(points[:, :-1], constrained), None, self._draw(space, seed))
+        search = Search(
+            points[:, :-1], at_rest(points[:, :-1], constrained), None, self._draw(space, seed)
+        )
         if not self.leapfrog_steps:
             return search, points[:, :-1]
         # No point is known yet to pull towards, so the first trajectory is free flight.
@@ -108,7 +110,7 @@ class Published:
     def candidates(self, search: Search, count: int) -> jax.Array:
         # Once the swarm has gathered, its mean averages out the luck in each best point.
         best = search.particles.best
-        leaders = take(best.point, jnp.resize(order(best), count - 1))
+        leaders = take(best.point, jnp.resize(order(best), (count - 1,)))
         return jnp.concatenate([best.point.mean(axis=1, keepdims=True), leaders], axis=1)
 
     def _draw(self, space: Space, seed: random.Seed) -> Draws:

@@ -32,7 +32,7 @@ def beats(a: Scored, b: Scored) -> jax.Array:
     return jnp.where(a.violation == b.violation, a.value < b.value, a.violation < b.violation)
 
 
-def select(condition: jax.Array, a: Tree, b: Tree) -> Tree:
+def select(condition: jax.Array, a: Any, b: Any) -> Any:
     return jax.tree.map(lambda x, y: jnp.where(condition, x, y), a, b)
 
 

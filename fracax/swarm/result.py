@@ -26,7 +26,7 @@ _MESSAGES = {
     Status.BUDGET_SPENT: "The budget was spent. Raise `max_evals` to search longer.",
     Status.STALLED: "Nothing better was found in `stall_evals` evaluations.",
     Status.NO_FINITE_VALUE: (
-        "The objective was NaN or +inf at every point. Check it, or give an `x0` where it is finite."
+        "The objective was NaN or +inf everywhere. Check it, or give an `x0` where it is finite."
     ),
     Status.INFEASIBLE: (
         "No point met the constraints; `x` violates them least. Check that they can be met, give a "

@@ -91,7 +91,8 @@ def hmc_pso(
         >>> import fracax, jax, jax.numpy as jnp
         >>> def rastrigin(x):
         ...     return jnp.sum(x**2 + 10 * (1 - jnp.cos(2 * jnp.pi * x)))
-        >>> result = fracax.hmc_pso(rastrigin, [-4] * 10, [6] * 10, key=jax.random.key(0), target=1e-4)
+        >>> key = jax.random.key(0)
+        >>> result = fracax.hmc_pso(rastrigin, [-4] * 10, [6] * 10, key=key, target=1e-4)
         >>> result.message
         'The target was reached.'
     """

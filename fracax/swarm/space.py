@@ -49,7 +49,7 @@ class Space:
         return jnp.where(points > lower, jnp.where(points < upper, points, upper), lower)
 
     def reflect(self, points: jax.Array) -> jax.Array:
-        """Bounces columns off the walls once; what would cross the whole box stops at its far side."""
+        """Bounces columns off the walls once; one that would cross the whole box stops there."""
         stopped = self.confine(points)
         return self.confine(stopped + (stopped - points))
 

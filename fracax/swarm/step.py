@@ -66,7 +66,9 @@ def advance(state: State, values: jax.Array, constraints: jax.Array | None) -> S
     batch, breach = tally.score(pending(state), values, constraints, units)
     if state.race is None:
         new = _search(state, batch, breach, constraints)
-        new = new._replace(tally=tally.judge(new.setup, new.tally, new.tally.best, new.tally.breach))
+        new = new._replace(
+            tally=tally.judge(new.setup, new.tally, new.tally.best, new.tally.breach)
+        )
     else:
         new = jax.lax.cond(
             state.race.is_on,

@@ -1,6 +1,6 @@
 """The books of a solve: its best point, what it has spent, and whether it stops."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +55,10 @@ def score(
 
 def charge(tally: Tally, **counts: int) -> Tally:
     """Adds to the named counters of a problem that is still running."""
-    added = {name: jnp.where(tally.running, getattr(tally, name) + n, getattr(tally, name)) for name, n in counts.items()}
+    added: dict[str, Any] = {
+        name: jnp.where(tally.running, getattr(tally, name) + n, getattr(tally, name))
+        for name, n in counts.items()
+    }
     return tally._replace(**added)
 
 

@@ -16,7 +16,9 @@ def rotation(dims):
 
 def solved(fun, dims, runs=5, target=1e-6, **options):
     keys = jax.random.split(KEY, runs)
-    results = [fracax.hmc_pso(fun, [-4] * dims, 6, key=key, target=target, **options) for key in keys]
+    results = [
+        fracax.hmc_pso(fun, [-4] * dims, 6, key=key, target=target, **options) for key in keys
+    ]
     return sum(bool(result.success) for result in results)
 
 
@@ -32,7 +34,9 @@ def test_swarm_finds_separable_optima():
 
 
 def test_wide_runs_see_through_ripples():
-    assert solved(lambda x, turn: rastrigin(turn @ x), 6, args=(rotation(6),), max_evals=200_000) == 5
+    assert (
+        solved(lambda x, turn: rastrigin(turn @ x), 6, args=(rotation(6),), max_evals=200_000) == 5
+    )
 
 
 def test_curved_valley():

@@ -95,7 +95,10 @@ def test_flax_state(adapt):
 
 def test_dtype_follows_the_arrays(x64):
     assert solve([-1, -1], 2).x.dtype == jnp.float64
-    assert solve(np.full(2, -1.0), 2.0, x0=jnp.ones(2, jnp.float32), gradient=True).x.dtype == jnp.float32
+    assert (
+        solve(np.full(2, -1.0), 2.0, x0=jnp.ones(2, jnp.float32), gradient=True).x.dtype
+        == jnp.float32
+    )
 
 
 def test_args_may_hold_anything():
@@ -128,7 +131,11 @@ def test_a_mutable_objective_is_never_stale():
     ("options", "error", "message"),
     [
         ({"lower": [0, 3]}, ValueError, r"`lower\[1\]` exceeds `upper\[1\]`"),
-        ({"lower": {"a": 0, "b": [0, np.nan]}, "upper": 1}, ValueError, r"`lower\['b'\]\[1\]` is nan"),
+        (
+            {"lower": {"a": 0, "b": [0, np.nan]}, "upper": 1},
+            ValueError,
+            r"`lower\['b'\]\[1\]` is nan",
+        ),
         ({"upper": [1, np.nan]}, ValueError, r"`upper\[1\]` is nan"),
         ({"lower": {"w": [0, 0]}, "upper": {"w": [1, 1, 1]}}, ValueError, r"\['w'\]` has shape"),
         ({"lower": {"a": 0}, "upper": {"b": 1}}, ValueError, "has the structure"),
@@ -146,7 +153,11 @@ def test_a_mutable_objective_is_never_stale():
         ({"population": [[0, 0], [-1, 0]]}, ValueError, r"`population` is outside.*`x\[0\]`"),
         ({"population": 0.5}, ValueError, "leading axis"),
         ({"upper": [1, 2**24 + 1], "integer": True}, ValueError, r"`x\[1\]` pass.*skips integers"),
-        ({"lower": 0.2, "upper": [2, 0.8], "integer": True}, ValueError, r"`x\[1\]` hold no integer"),
+        (
+            {"lower": 0.2, "upper": [2, 0.8], "integer": True},
+            ValueError,
+            r"`x\[1\]` hold no integer",
+        ),
         ({"integer": [0, 2]}, ValueError, "True or False"),
         ({"integer": True, "x0": [0, 0.5]}, ValueError, "whole number"),
         ({"max_evals": 3}, ValueError, "`max_evals` is 3, but this search needs at least"),
@@ -196,7 +207,9 @@ def test_bad_traced_input_fails_alone(adapt):
     lower = jnp.array([-1, 3, np.nan, -np.inf, -1, -1])
     x0 = jnp.array([1.0, 1, 1, 1, 9, 1])
     budget = jnp.array([4000] * 5 + [1])
-    result = jax.vmap(lambda low, x, n: solve(low, 2, x0=x, max_evals=n, adapt=adapt))(lower, x0, budget)
+    result = jax.vmap(lambda low, x, n: solve(low, 2, x0=x, max_evals=n, adapt=adapt))(
+        lower, x0, budget
+    )
     np.testing.assert_array_equal(result.status, [Status.BUDGET_SPENT] + [Status.INVALID_INPUT] * 5)
     np.testing.assert_array_equal(result.success, [True] + [False] * 5)
     np.testing.assert_array_equal(result.nfev[1:], 0)

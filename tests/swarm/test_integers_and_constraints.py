@@ -37,7 +37,14 @@ def test_integers_do_not_stall_below_one_unit():
 
     for key in jax.random.split(KEY, 5):
         result = fracax.hmc_pso(
-            fun, [-50] * 20, 50, key=key, integer=integer, target=1e-3, max_evals=20_000, swarm=False
+            fun,
+            [-50] * 20,
+            50,
+            key=key,
+            integer=integer,
+            target=1e-3,
+            max_evals=20_000,
+            swarm=False,
         )
         assert result.success
 
@@ -47,7 +54,13 @@ def test_knapsack_matches_enumeration():
     choices = np.array(list(itertools.product([0, 1], repeat=16)))
     best = (choices @ values)[choices @ weights <= 200].max()
     result = fracax.hmc_pso(
-        lambda x: -x @ values, [0] * 16, 1, key=KEY, integer=True, constraints=lambda x: x @ weights - 200, max_evals=20_000
+        lambda x: -x @ values,
+        [0] * 16,
+        1,
+        key=KEY,
+        integer=True,
+        constraints=lambda x: x @ weights - 200,
+        max_evals=20_000,
     )
     assert result.fun == -best
 
@@ -59,7 +72,12 @@ def test_vertex_of_badly_scaled_constraints_matches_linprog():
     expected = optimize.linprog(cost, matrix, limits, bounds=(-10, 10))
     assert np.sum(expected.slack < 1e-9) == 8
     result = fracax.hmc_pso(
-        lambda x: x @ cost, [-10] * 8, 10, key=KEY, constraints=lambda x: scales * (matrix @ x - limits), max_evals=20_000
+        lambda x: x @ cost,
+        [-10] * 8,
+        10,
+        key=KEY,
+        constraints=lambda x: scales * (matrix @ x - limits),
+        max_evals=20_000,
     )
     assert (result.success, result.violation) == (True, 0)
     np.testing.assert_allclose(result.fun, expected.fun, rtol=1e-4)
@@ -73,7 +91,13 @@ def beyond(x, edge):
 def test_feasible_beats_infeasible_and_infeasible_is_no_success(adapt):
     def solve(edge):
         return fracax.hmc_pso(
-            lambda x, _: 1e20 * sphere(x), [-1, -1], 1, key=KEY, args=(edge,), constraints=beyond, adapt=adapt
+            lambda x, _: 1e20 * sphere(x),
+            [-1, -1],
+            1,
+            key=KEY,
+            args=(edge,),
+            constraints=beyond,
+            adapt=adapt,
         )
 
     result = jax.vmap(solve)(jnp.array([0.5, 3.0]))
@@ -86,7 +110,13 @@ def test_feasible_beats_infeasible_and_infeasible_is_no_success(adapt):
 @both_modes
 def test_equalities(adapt):
     result = fracax.hmc_pso(
-        jnp.sum, [-2, -2], 2, key=KEY, equalities=lambda x: x @ x - 2, equality_tol=1e-2, adapt=adapt
+        jnp.sum,
+        [-2, -2],
+        2,
+        key=KEY,
+        equalities=lambda x: x @ x - 2,
+        equality_tol=1e-2,
+        adapt=adapt,
     )
     assert result.success
     assert abs(result.x @ result.x - 2) <= 1.0001e-2
@@ -109,6 +139,12 @@ def test_undefined_constraints_and_objective(adapt):
 
 def test_feasibility_alone():
     result = fracax.hmc_pso(
-        lambda x: 0, [-100] * 10, 100, key=KEY, constraints=lambda x: jnp.abs(x - 7) - 1e-3, target=0, max_evals=10_000
+        lambda x: 0,
+        [-100] * 10,
+        100,
+        key=KEY,
+        constraints=lambda x: jnp.abs(x - 7) - 1e-3,
+        target=0,
+        max_evals=10_000,
     )
     assert result.status == Status.TARGET_REACHED

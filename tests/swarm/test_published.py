@@ -1,6 +1,5 @@
 """`adapt=False` against a plain PyTorch version of the equations."""
 
-
 import types
 
 import jax
@@ -67,7 +66,9 @@ class Reference:
             v = particle.m + 0.9 * r1 * (b - x) + 0.8 * r2 * (g - x)
             free = x + v
             self.bounces += int((free.abs() > self.bound).sum())
-            bounced = torch.where(free.abs() > self.bound, 2 * self.bound * free.sign() - free, free)
+            bounced = torch.where(
+                free.abs() > self.bound, 2 * self.bound * free.sign() - free, free
+            )
             particle.x = bounced.clamp(-self.bound, self.bound)
             particle.v = particle.x - x
         if self.path:
@@ -119,7 +120,9 @@ def test_closed_form_equals_serial_leapfrog(turn, h, seed):
     stiffness = (turn / h) ** 2
     path, last = serial_leapfrog(q, p, lambda q: stiffness * (centre - q), h, 20)
     with jax.enable_x64():
-        ours, our_last = leapfrog.trajectory(*map(jnp.asarray, (q, p, centre - q, stiffness)), h, 20)
+        ours, our_last = leapfrog.trajectory(
+            *map(jnp.asarray, (q, p, centre - q, stiffness)), h, 20
+        )
     np.testing.assert_allclose(np.asarray(ours).T, path, rtol=1e-8, atol=1e-8)
     np.testing.assert_allclose(our_last, last, rtol=1e-8, atol=1e-8)
 

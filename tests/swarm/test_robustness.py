@@ -21,7 +21,13 @@ every_mode = pytest.mark.parametrize(
 def solve_boxed(centre, lower, upper, key=KEY, max_evals=20_000, **options):
     centre, lower, upper = (np.asarray(a, np.float32) for a in (centre, lower, upper))
     return fracax.hmc_pso(
-        boxed_sphere, lower, upper, key=key, args=(centre, lower, upper), max_evals=max_evals, **options
+        boxed_sphere,
+        lower,
+        upper,
+        key=key,
+        args=(centre, lower, upper),
+        max_evals=max_evals,
+        **options,
     )
 
 
@@ -89,7 +95,12 @@ def test_fixed_coordinates(mode):
 @pytest.mark.parametrize("gradient", [False, True])
 @pytest.mark.parametrize(
     ("lower", "width"),
-    [([0, 0, 0], [1, 1, 1]), ([0, 0, 0], [1e-6, 1, 1e6]), ([1e4, -1e5, 1e6], [1, 10, 100]), ([0, 0, 0], [1e-25, 1, 1e30])],
+    [
+        ([0, 0, 0], [1, 1, 1]),
+        ([0, 0, 0], [1e-6, 1, 1e6]),
+        ([1e4, -1e5, 1e6], [1, 10, 100]),
+        ([0, 0, 0], [1e-25, 1, 1e30]),
+    ],
 )
 def test_any_box_is_resolved_to_the_dtype(lower, width, gradient):
     centre = np.float32(np.add(lower, np.multiply(0.3, width)))

@@ -14,7 +14,9 @@ def noisy(x, key):
 
 def solve_many(runs=20, **options):
     def solve(key):
-        return fracax.hmc_pso(noisy, [-5] * 3, 5, key=key, stochastic=True, max_evals=30_000, **options)
+        return fracax.hmc_pso(
+            noisy, [-5] * 3, 5, key=key, stochastic=True, max_evals=30_000, **options
+        )
 
     return jax.vmap(solve)(jax.random.split(KEY, runs))
 
@@ -47,7 +49,9 @@ def test_every_evaluation_has_its_own_key():
     keys = []
 
     def fun(x, key):
-        jax.debug.callback(lambda words: keys.append(tuple(words.tolist())), jax.random.key_data(key))
+        jax.debug.callback(
+            lambda words: keys.append(tuple(words.tolist())), jax.random.key_data(key)
+        )
         return noisy(x, key)
 
     result = fracax.hmc_pso(fun, [-1, -1], 1, key=KEY, stochastic=True, max_evals=300)

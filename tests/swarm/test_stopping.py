@@ -47,7 +47,10 @@ def test_result_prints_well():
     text = repr(solve(target=1e-4))
     assert text.splitlines()[0].strip() == "message: The target was reached."
     assert "Array" not in text
-    assert len(repr(jax.vmap(lambda key: solve(key=key, max_evals=60))(jax.random.split(KEY, 500)))) < 900
+    assert (
+        len(repr(jax.vmap(lambda key: solve(key=key, max_evals=60))(jax.random.split(KEY, 500))))
+        < 900
+    )
 
 
 @both_modes

@@ -24,7 +24,14 @@ def test_seeds(adapt):
 def test_new_values_compile_nothing(adapt, compilations):
     def solve(n, key):
         return fracax.hmc_pso(
-            sphere, [-n] * 7, n + 0.5, key=key, args=(n / 2,), max_evals=400 * n, target=1 / n, adapt=adapt
+            sphere,
+            [-n] * 7,
+            n + 0.5,
+            key=key,
+            args=(n / 2,),
+            max_evals=400 * n,
+            target=1 / n,
+            adapt=adapt,
         )
 
     keys = list(jax.random.split(KEY))
@@ -42,7 +49,9 @@ def test_hundreds_of_problems(adapt):
     data[7] = np.nan
 
     def solve(key, lower, centre):
-        return fracax.hmc_pso(sphere, lower, lower + 3, key=key, args=(centre,), target=1e-6, adapt=adapt)
+        return fracax.hmc_pso(
+            sphere, lower, lower + 3, key=key, args=(centre,), target=1e-6, adapt=adapt
+        )
 
     result = jax.jit(jax.vmap(solve))(jax.random.split(KEY, 200), centres - 1, data)
     assert result.status[7] == Status.NO_FINITE_VALUE
@@ -54,7 +63,9 @@ def test_hundreds_of_problems(adapt):
 @pytest.mark.parametrize("options", [{}, {"adapt": False}, {"gradient": True}], ids=str)
 def test_nested_vmap_equals_separate_solves(x64, options):
     def solve(key, target):
-        return fracax.hmc_pso(rastrigin, [-5] * 3, 4, key=key, target=target, max_evals=1200, **options)
+        return fracax.hmc_pso(
+            rastrigin, [-5] * 3, 4, key=key, target=target, max_evals=1200, **options
+        )
 
     keys, targets = jax.random.split(KEY), jnp.array([30.0, 2.5])
     batched = jax.vmap(jax.vmap(solve, (None, 0)), (0, None))(keys, targets)
@@ -73,25 +84,36 @@ def test_chunks_bound_memory_and_keep_the_result():
 
     def compiled(chunk_size):
         def solve(key):
-            return fracax.hmc_pso(costly, [0, 0], 3, key=key, popsize=50, max_evals=100, chunk_size=chunk_size)
+            return fracax.hmc_pso(
+                costly, [0, 0], 3, key=key, popsize=50, max_evals=100, chunk_size=chunk_size
+            )
 
         return jax.jit(solve).lower(KEY).compile()
 
     whole, chunked = compiled(None), compiled(4)
-    assert chunked.memory_analysis().temp_size_in_bytes < whole.memory_analysis().temp_size_in_bytes / 4
+    assert (
+        chunked.memory_analysis().temp_size_in_bytes
+        < whole.memory_analysis().temp_size_in_bytes / 4
+    )
     np.testing.assert_allclose(chunked(KEY).fun, whole(KEY).fun, rtol=1e-3)
 
 
 @both_modes
 def test_large_populations(adapt):
-    result = fracax.hmc_pso(sphere, [-5] * 4, 6, key=KEY, popsize=4096, max_evals=400_000, adapt=adapt)
+    result = fracax.hmc_pso(
+        sphere, [-5] * 4, 6, key=KEY, popsize=4096, max_evals=400_000, adapt=adapt
+    )
     assert result.nfev >= 4096 * result.nit
     assert result.fun < 1e-8
 
 
 def everything(key, adapt, **options):
     def fun(x, *key):
-        return sphere(x["a"], 1.0) + sphere(x["n"], 2.2) + sum(0.01 * jax.random.normal(k) for k in key)
+        return (
+            sphere(x["a"], 1.0)
+            + sphere(x["n"], 2.2)
+            + sum(0.01 * jax.random.normal(k) for k in key)
+        )
 
     return fracax.hmc_pso(
         fun,

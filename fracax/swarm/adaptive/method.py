@@ -1,4 +1,4 @@
-"""Shares the batches between the orbits and the swarm, by which of them is finding better points."""
+"""Shares the batches between the orbits and the swarm, by which is finding better points."""
 
 import dataclasses
 import math
@@ -106,7 +106,11 @@ class Adaptive:
         run, everyone, pending, best = search.run, search.swarm, search.pending, feedback.best.point
         run, is_over, everyone = jax.lax.cond(
             search.turns.is_swarms,
-            lambda: (run, False, swarm.learn(everyone, space, seed, feedback.batch, pending.crossover)),
+            lambda: (
+                run,
+                False,
+                swarm.learn(everyone, space, seed, feedback.batch, pending.crossover),
+            ),
             lambda: (*_learn_orbits(run, space, feedback, pending), everyone),
         )
         turns = self._next_turn(space, search._replace(swarm=everyone), feedback.improved)
@@ -118,7 +122,9 @@ class Adaptive:
         noise = search.draws.noise.reshape(space.dims, self.batch_size)
 
         def propose_swarm() -> Pending:
-            points, crossover = swarm.propose(everyone, space, seed, best, search.draws.choices, noise)
+            points, crossover = swarm.propose(
+                everyone, space, seed, best, search.draws.choices, noise
+            )
             return Pending(pending.whitened, points, crossover)
 
         def propose_orbits() -> Pending:

@@ -85,17 +85,28 @@ def next_run(
 
 
 def _review(plan: Plan, ended: Watch) -> Plan:
-    gain, margin = plan.value_to_beat - ended.lowest, _SAME_BASIN * jnp.abs(ended.first - ended.lowest)
+    gain, margin = (
+        plan.value_to_beat - ended.lowest,
+        _SAME_BASIN * jnp.abs(ended.first - ended.lowest),
+    )
     hop = plan.hop * jnp.where(jnp.abs(gain) <= margin, _HOP_GROWTH, _HOP_DECAY)
     share = plan.narrow_share
     share += jnp.where(
-        ended.lowest < plan.wide_record, _AFTER_SUCCESS * (_LEAST_SHARE - share), _AFTER_FAILURE * (_MOST_SHARE - share)
+        ended.lowest < plan.wide_record,
+        _AFTER_SUCCESS * (_LEAST_SHARE - share),
+        _AFTER_FAILURE * (_MOST_SHARE - share),
     )
-    earned = jnp.where(plan.is_wide, share / (1 - share), jnp.where(plan.runs == 0, _FIRST_CREDIT, -1))
+    earned = jnp.where(
+        plan.is_wide, share / (1 - share), jnp.where(plan.runs == 0, _FIRST_CREDIT, -1)
+    )
     # A run that ends before it learns anything, as on a plateau, is no reason to grow.
     grows = plan.is_wide & (ended.age > 4 * plan.width)
     return plan._replace(
-        wide_record=jnp.where(plan.is_wide | (plan.runs == 0), jnp.minimum(plan.wide_record, ended.lowest), plan.wide_record),
+        wide_record=jnp.where(
+            plan.is_wide | (plan.runs == 0),
+            jnp.minimum(plan.wide_record, ended.lowest),
+            plan.wide_record,
+        ),
         width=jnp.where(grows, jnp.ceil(_WIDTH_GROWTH * plan.width), plan.width),
         hop=jnp.where(plan.is_hop, jnp.clip(hop, _NARROWEST, _WIDEST), plan.hop),
         narrow_share=jnp.where(plan.is_wide, share, plan.narrow_share),

@@ -52,12 +52,19 @@ def draw_choices(space: Space, seed: random.Seed, count: int) -> jax.Array:
 
 
 def propose(
-    swarm: Swarm, space: Space, seed: random.Seed, best: jax.Array, choices: jax.Array, noise: jax.Array
+    swarm: Swarm,
+    space: Space,
+    seed: random.Seed,
+    best: jax.Array,
+    choices: jax.Array,
+    noise: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     """Returns the points, and the crossover that each tried: -1 for a scout."""
     everyone, size, count = swarm.particles.best, len(swarm.crossover), noise.shape[1]
     own, momentum = everyone.point[:, :count], swarm.particles.momentum[:, :count]
-    pull, retry, sparse, share, axis, role, reach, first, second, *rivals = choices.reshape(-1, count)
+    pull, retry, sparse, share, axis, role, reach, first, second, *rivals = choices.reshape(
+        -1, count
+    )
     first = random.below(first, size)
     second = first + 1 + random.below(second, size - 1)
     second = jnp.where(second < size, second, second - size)
@@ -65,7 +72,9 @@ def propose(
     entrants = everyone._replace(point=jnp.arange(size, dtype=jnp.int32))
     rivals = [take(entrants, random.below(rival, size)) for rival in rivals]
     leader = functools.reduce(keep_better, rivals).point
-    leader, first, second = jnp.unstack(take(everyone.point, jnp.stack([leader, first, second])), axis=1)
+    leader, first, second = jnp.unstack(
+        take(everyone.point, jnp.stack([leader, first, second])), axis=1
+    )
     pull = _WEAKEST_PULL + (_STRONGEST_PULL - _WEAKEST_PULL) * pull
     velocity = _MOMENTUM * momentum + pull[None] * (leader - own + (first - second))
 

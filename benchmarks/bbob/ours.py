@@ -1,0 +1,53 @@
+"""`hmc_pso` on a BBOB problem."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+import fracax
+from benchmarks.bbob.suite import BOUND, FUNCTIONS, TARGETS, Problem, Recorder, objective
+from fracax import stepwise
+
+# About 1% apart. A target counts from the first snapshot after it was reached.
+SNAPSHOTS = 1000
+
+
+def solve(problem: Problem, fun: Callable, args: tuple, **options: Any) -> fracax.Result:
+    box, key = np.full(problem.dims, BOUND), jax.random.key(problem.seed)
+    options = {"max_evals": problem.budget, "target": TARGETS[-1], **options}
+    return fracax.hmc_pso(fun, -box, box, key=key, args=args, **options)
+
+
+def _any_function(x: jax.Array, index: int, params: Any) -> jax.Array:
+    """Compiles once for all 24 functions."""
+    return jax.lax.switch(index, [objective(name, len(x)) for name in FUNCTIONS], x, params)
+
+
+def hits(problem: Problem, x64: bool = True, **options: Any) -> np.ndarray:
+    with jax.enable_x64(x64):
+        args = (FUNCTIONS.index(problem.function), problem.params)
+        past = solve(problem, _any_function, args, history=SNAPSHOTS, **options).history
+    assert past is not None
+    reached = np.asarray(past.fun)[:, None] <= TARGETS
+    return np.where(reached, np.asarray(past.nfev)[:, None], np.inf).min(axis=0)
+
+
+def hits_by_ask_and_tell(problem: Problem) -> np.ndarray:
+    recorder, box = Recorder(problem), np.full(problem.dims, BOUND)
+    state = stepwise.init(-box, box, key=jax.random.key(problem.seed))
+    while not recorder.finished:
+        points = stepwise.ask(state)
+        state = stepwise.tell(state, points, recorder(points))
+    return recorder.hits
+
+
+VARIANTS: dict[str, Callable[[Problem], np.ndarray]] = {
+    "fracax": hits,
+    "fracax with gradient": functools.partial(hits, gradient=True),
+    "fracax orbits only": functools.partial(hits, swarm=False),
+    "fracax swarm only": functools.partial(hits, hmc=False),
+    "fracax as published": functools.partial(hits, adapt=False),
+}

@@ -1,0 +1,116 @@
+"""The share of targets that each solver reaches, as tables and runtime distributions."""
+
+import functools
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from benchmarks.bbob import ours, peers
+from benchmarks.bbob.runs import DIMENSIONS, INSTANCES, Solver, run_suite
+from benchmarks.bbob.suite import (
+    EVALS_PER_DIMENSION,
+    FUNCTIONS,
+    TARGETS,
+    IohProblem,
+    Problem,
+    share,
+)
+from benchmarks.report import DOCS, publish
+
+SOLVERS = {**ours.VARIANTS, **peers.PEERS}
+BUDGETS = (EVALS_PER_DIMENSION, 1000)
+IOH_DIMS = 10
+GROUPS = {
+    "f1-5: separable": slice(0, 5),
+    "f6-14: unimodal": slice(5, 14),
+    "f15-24: multimodal": slice(14, 24),
+}
+
+
+def runtimes(name: str, solve: Solver | None = None) -> np.ndarray:
+    """Evaluations for each dimension, indexed by dimension, function, instance and target."""
+    return np.stack([run_suite(name, solve or SOLVERS[name], dims) / dims for dims in DIMENSIONS])
+
+
+def cell(hits: np.ndarray) -> str:
+    return "{:.3f} ({:.3f})".format(*(share(hits, budget) for budget in BUDGETS))
+
+
+def overview() -> None:
+    rows = [[name, *map(cell, runtimes(name)), cell(runtimes(name))] for name in SOLVERS]
+    publish("bbob-scores", ["Solver", *(f"d = {dims}" for dims in DIMENSIONS), "Mean"], rows)
+
+
+def losses() -> None:
+    """Wherever another solver reaches at least a tenth more of a function's targets."""
+    shares = {
+        name: np.mean(runtimes(name) <= EVALS_PER_DIMENSION, axis=(2, 3))
+        for name in ["fracax", *peers.PEERS]
+    }
+    rows = []
+    for function, dims in np.ndindex(len(FUNCTIONS), len(DIMENSIONS)):
+        here = {name: table[dims, function] for name, table in shares.items()}
+        winner = max(here, key=here.__getitem__)
+        if here[winner] >= here["fracax"] + 0.1:
+            label = f"f{function + 1} {FUNCTIONS[function]}"
+            rows.append(
+                [label, DIMENSIONS[dims], f"{here['fracax']:.2f}", f"{here[winner]:.2f}", winner]
+            )
+    publish("bbob-losses", ["Function", "d", "fracax", "Best", "By"], rows)
+
+
+def precision() -> None:
+    floors = [
+        [[Problem(name, dims, i).float32_floor() for i in INSTANCES] for name in FUNCTIONS]
+        for dims in DIMENSIONS
+    ]
+    resolved = np.array(floors)[..., None] <= TARGETS
+    single = runtimes("fracax float32", functools.partial(ours.hits, x64=False))
+    rows = [
+        [name, *(cell(h[r]) for h, r in zip(hits, resolved, strict=True)), cell(hits[resolved])]
+        for name, hits in [("float64", runtimes("fracax")), ("float32", single)]
+    ]
+    publish("bbob-precision", ["", *(f"d = {dims}" for dims in DIMENSIONS), "Mean"], rows)
+
+
+def independent_check() -> None:
+    solvers = {"fracax": ours.hits_by_ask_and_tell, "pycma IPOP": peers.PEERS["pycma IPOP"]}
+    rows = [
+        [name, cell(run_suite(f"ioh {name}", solve, IOH_DIMS, IohProblem) / IOH_DIMS)]
+        for name, solve in solvers.items()
+    ]
+    publish("bbob-ioh", ["Solver", f"d = {IOH_DIMS}"], rows)
+
+
+def distributions() -> None:
+    figure, axes = plt.subplots(
+        2, 3, figsize=(12, 7), sharex=True, sharey=True, layout="constrained"
+    )
+    budgets = np.geomspace(10, EVALS_PER_DIMENSION, 100)
+    for name, colour in zip(
+        SOLVERS, ["k"] * len(ours.VARIANTS) + [None] * len(peers.PEERS), strict=True
+    ):
+        hits = runtimes(name)
+        style = {"fracax": "-", "fracax with gradient": "--", "fracax as published": ":"}.get(name)
+        if colour and not style:
+            continue
+        panels = {f"d = {dims}": table for dims, table in zip(DIMENSIONS, hits, strict=True)}
+        panels |= {title: hits[:, functions] for title, functions in GROUPS.items()}
+        for axis, (title, table) in zip(axes.flat, panels.items(), strict=True):
+            shares = [share(table, budget) for budget in budgets]
+            axis.semilogx(
+                budgets, shares, style or "-", color=colour, label=name, lw=2 if colour else 1.2
+            )
+            axis.set(title=title, ylim=(0, 1.02))
+    figure.supxlabel("Evaluations for each dimension")
+    figure.supylabel("Share of targets reached")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(DOCS / "bbob.png", dpi=90)
+
+
+def main() -> None:
+    overview()
+    losses()
+    precision()
+    independent_check()
+    distributions()

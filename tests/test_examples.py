@@ -1,0 +1,97 @@
+"""The examples, run as a user would."""
+
+import itertools
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import real_problems
+from examples import golomb
+from examples.golomb_encodings import PaperEncoding, SkipEncoding
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(script, *arguments, folder):
+    command = [sys.executable, ROOT / "examples" / script, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_quickstart(tmp_path):
+    output = run("quickstart.py", folder=tmp_path).stdout
+    assert float(re.search(r"([\d.]+)% test accuracy", output)[1]) >= 95
+    assert "64 of 64 solved" in output
+    assert (tmp_path / "output/quickstart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_process_pool(tmp_path):
+    output = run("process_pool.py", folder=tmp_path).stdout
+    assert "The target was reached" in output
+    found = np.array(re.search(r" x: \[(.*)\]", output)[1].split(), float)
+    np.testing.assert_allclose(found, [0.3, 4], rtol=1e-2)
+
+
+def test_notebook():
+    cells = json.loads((ROOT / "notebooks/tour.ipynb").read_text(encoding="utf-8"))["cells"]
+    names = {}
+    exec("\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"), names)
+    assert names["result"].success
+    names["plt"].close("all")
+
+
+@pytest.mark.parametrize("name", ["Pressure", "Speed", "Heat", "Power", "NIST Misra", "The same"])
+def test_real_problems(name):
+    (problem,) = (value for key, value in real_problems.problems().items() if key.startswith(name))
+    assert (real_problems.errors(*problem, runs=1) <= real_problems.TOLERANCE).all()
+
+
+@pytest.mark.parametrize(
+    ("mode", "order", "length"), [("skip", 8, 34), ("paper", 5, 11), ("skip", 2, 1)]
+)
+def test_golomb_finds_the_optimum(tmp_path, mode, order, length):
+    process = run("golomb.py", f"--order={order}", f"--mode={mode}", folder=tmp_path)
+    marks = list(map(int, process.stdout.splitlines()[-1].split()))
+    assert (len(marks), marks[0], marks[-1]) == (order, 0, length)
+    assert len({a - b for a, b in itertools.permutations(marks, 2)}) == order * (order - 1)
+    assert "eval/s" in process.stderr
+
+
+@pytest.mark.parametrize(("mode", "batch"), [("skip", golomb.POPSIZE), ("paper", 200)])
+def test_order_50_is_valid_in_the_first_iteration(mode, batch):
+    marks = golomb.search(50, mode, golomb.RUNS * batch, jax.random.key(0))
+    assert len(marks) == 50
+    assert golomb.is_golomb(marks)
+
+
+def test_golomb_refuses_a_bad_order(tmp_path):
+    assert "--order must be from 2" in run("golomb.py", "--order=1", folder=tmp_path).stderr
+
+
+skip_marks = jax.jit(SkipEncoding(12).marks)
+
+
+@given(st.lists(st.integers(0, 3), min_size=10, max_size=10))
+def test_skip_encoding_matches_a_plain_search(skips):
+    expected = [0]
+    for skip in [*skips, 0]:
+        legal = (m for m in itertools.count(expected[-1] + 1) if golomb.is_golomb([*expected, m]))
+        expected.append(next(itertools.islice(legal, skip, None)))
+    actual = skip_marks(jnp.array(skips, float)).tolist()
+    # The bit sets hold distances below 128.
+    assert [m for m in actual if m < 128] == [m for m in expected if m < 128]
+
+
+def test_paper_loss_counts_repeated_distances_and_marks():
+    loss = PaperEncoding(4).loss
+    np.testing.assert_allclose(loss(jnp.array([0.5, -1.2, 4.9, 6])), 0.06)
+    np.testing.assert_allclose(loss(jnp.array([0.0, 1, 2, 6])), 1.06)
+    np.testing.assert_allclose(loss(jnp.array([0.0, 1, 6, 6])), 3.06)
