@@ -19,7 +19,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.real_problems
-	$(BIN)/python -m benchmarks.golomb
+	PYTHONPATH=examples $(BIN)/python -m benchmarks.golomb
 	$(BIN)/python -m benchmarks.bbob
 
 .venv/examples.installed: pyproject.toml

@@ -13,12 +13,13 @@ import fracax
 # For the report only.
 OPTIMAL_LENGTHS = dict(enumerate([1, 3, 6, 11, 17, 25, 34, 44, 55, 72, 85, 106, 127, 151, 177], 2))
 MAX_ORDER = 70  # The paper's encoding then nears what float32 can count.
-RUNS, POPSIZE = 8, 128
+RUNS, POPSIZE = 32, 128
 
 
-def default_evaluations(order: int) -> int:
+def default_evaluations(order: int, mode: str) -> int:
     """Grows with the search space, then falls as each evaluation gets dearer."""
-    return min(max(100_000, 4**order * 12), 100_000_000, int(1e8 * (16 / order) ** 5))
+    evaluations = min(max(100_000, 12 * 4**order), int(6e7 * (11 / order) ** 3))
+    return min(evaluations, 2_000_000) if mode == "paper" else evaluations
 
 
 def search(
@@ -68,7 +69,7 @@ def main() -> None:
     if not 2 <= order <= MAX_ORDER:
         parser.error(f"--order must be from 2 to {MAX_ORDER}")
     if evaluations is None:
-        evaluations = default_evaluations(order) // (20 if options.mode == "paper" else 1)
+        evaluations = default_evaluations(order, options.mode)
     elif not RUNS * 200 <= evaluations <= 10**10:
         parser.error(f"--evaluations must be from {RUNS * 200} to 10 billion")
 

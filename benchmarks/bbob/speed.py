@@ -19,15 +19,14 @@ def main() -> None:
     for f, i in np.ndindex(len(FUNCTIONS), len(INSTANCES)):
         problem = Problem(FUNCTIONS[f], DIMS, INSTANCES[i])
         own = functools.partial(ours.solve, problem, problem.fun, (problem.params,))
-        rivals = [name for name in peers.PEERS if needed[name][f, i] <= problem.budget]
+        costs = {name: float(table[f, i]) for name, table in needed.items()}
+        rivals = [name for name in peers.PEERS if costs[name] <= problem.budget]
         if not rivals or not own().success:
             continue
         for name in rivals:
             rival = functools.partial(peers.PEERS[name], problem)
             if name == "mutax":
-                rival = functools.partial(
-                    peers.mutax_unrecorded, problem, float(needed[name][f, i])
-                )
+                rival = functools.partial(peers.mutax_unrecorded, problem, costs[name])
             jax.block_until_ready(rival())
             ratios[name].append(seconds(rival) / seconds(own))
     rows = [

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 from jax.typing import ArrayLike
 
-from fracax.swarm import descent, step
+from fracax.swarm import step
 from fracax.swarm.batching import any_problem
+from fracax.swarm.gradient.schedule import first_schedule, refine
 from fracax.swarm.objective import Objective
 from fracax.swarm.options import Setup, configure, static_count
 from fracax.swarm.progress import Bar
@@ -143,12 +144,12 @@ def _solve(
         outcome = objective.evaluate_batch(setup, step.pending(before), before.seed, chunk_size)
         state = step.advance(before, *outcome)
         if gradient:
-            state, schedule = descent.refine(state, schedule, objective)
+            state, schedule = refine(state, schedule, objective)
         if bar is not None:
             bar.report(before, state)
         return state, schedule
 
     state = step.start(setup, key, objective.count_constraints(setup))
-    carry = (state, descent.schedule(state) if gradient else None)
+    carry = (state, first_schedule(state) if gradient else None)
     state, _ = jax.lax.while_loop(lambda carry: any_problem(carry[0].tally.running), iterate, carry)
     return step.conclude(state)

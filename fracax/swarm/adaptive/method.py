@@ -16,10 +16,10 @@ from fracax.swarm.space import Space
 
 # Each part's claim on the budget rises after it improves the best point, then fades over a number
 # of evaluations for each dimension.
-_SWARM_CLAIM, _SWARM_BONUS, _SWARM_FADE = 0.05, 2.2, 120.0
+_SWARM_CLAIM, _SWARM_BONUS, _SWARM_FADE = 0.05, 3.0, 110.0
 _ORBITS_CLAIM, _ORBITS_BONUS, _ORBITS_FADE = 1.0, 9.0, 20.0
 # Most problems are solved by the first run, so it is hardly interrupted.
-_FIRST_RUN_BONUS = 90.0
+_FIRST_RUN_BONUS = 400.0
 _REMEMBERED_RUNS = 4
 
 
@@ -85,7 +85,9 @@ class Adaptive:
         everyone = swarm.gather(
             space.first_points(seed, self.swarm_size), seed, num_constraints > 0
         )
-        points, crossover = take((everyone.particles.best.point, everyone.crossover), self._front)
+        points, crossover = take(
+            (everyone.particles.best.point, everyone.crossover), slice(self.batch_size)
+        )
         first, plan = restarts.first_run(space, seed)
         prices = jnp.zeros(num_constraints, float) if num_constraints else None
         zero = jnp.zeros([], float)
@@ -144,10 +146,6 @@ class Adaptive:
         columns = [search.run.orbits.centre, particles.point.mean(axis=1), best_of(particles).point]
         finished = take(search.finished.point, order(search.finished))
         return jnp.column_stack([*columns, finished])[:, :count]
-
-    @property
-    def _front(self) -> slice:
-        return slice(self.batch_size)
 
     def _draw(self, space: Space, seed: random.Seed) -> Draws:
         noise = random.normal(seed, "noise", (space.dims * self.batch_size,), space.dtype)

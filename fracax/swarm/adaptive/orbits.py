@@ -22,13 +22,13 @@ MAX_DENSE_DIMS = 128
 
 # Multiples of CMA-ES's usual rates.
 _RANK_ONE_GAIN = 1.1
-_RANK_MU_GAIN = 1.7
+_RANK_MU_GAIN = 1.6
 _DIAGONAL_GAIN, _LONE_DIAGONAL_GAIN = 0.5, 2.5
 # Mirrored pairs cancel the slope, which leaves a cleaner signal for the diagonal.
 _MIRRORED_GAIN = 2.0
-_DAMPING_GAIN = 0.9
+_DAMPING_GAIN = 1.4
 _MAX_RATE = 0.8
-_WALL_PENALTY = 0.5
+_WALL_PENALTY = 0.8
 _WALL_SLACK = 3.0  # How many spreads the centre may lie outside the box.
 # A wide orbit sheds batches once its ranks follow the distance from the centre this closely.
 _BOWL_CORRELATION = 0.86

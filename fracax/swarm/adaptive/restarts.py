@@ -13,11 +13,11 @@ import jax.numpy as jnp
 from fracax.swarm import random
 from fracax.swarm.adaptive.orbits import Orbits, launch
 from fracax.swarm.adaptive.watch import Watch
-from fracax.swarm.ranking import Scored
+from fracax.swarm.ranking import Scored, select
 from fracax.swarm.space import Space
 
 # Amplitudes, in radii of the starting region.
-_WIDE = 0.3
+_WIDE = 0.35
 _POLISH = 0.02
 _NARROWEST, _WIDEST = 0.005, 0.5
 _FIRST_HOP = 0.1
@@ -26,11 +26,11 @@ _HOP_GROWTH, _HOP_DECAY = 2.0, 0.7
 _WIDE_REACH, _PROBE_REACH = 0.2, 0.8
 
 _FIRST_WIDTH, _WIDTH_GROWTH = 6.0, 2.0
-_HOPS = 0.6  # Of the narrow runs; the others start anywhere.
+_HOPS = 0.5  # Of the narrow runs; the others start anywhere.
 # After each wide run, the narrow runs' share of the batches moves part of the way to a limit.
-_FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.5, 0.1, 0.9
+_FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.5, 0.15, 0.9
 _AFTER_SUCCESS, _AFTER_FAILURE = 0.7, 0.6
-_FIRST_CREDIT = 3.0
+_FIRST_CREDIT = 1.5  # Narrow runs get this many times the first run's batches before a wide one.
 # Runs found the same basin if they differ by less than this share of the way that one came down.
 _SAME_BASIN = 1e-4
 
@@ -85,30 +85,22 @@ def next_run(
 
 
 def _review(plan: Plan, ended: Watch) -> Plan:
-    gain, margin = (
-        plan.value_to_beat - ended.lowest,
-        _SAME_BASIN * jnp.abs(ended.first - ended.lowest),
-    )
-    hop = plan.hop * jnp.where(jnp.abs(gain) <= margin, _HOP_GROWTH, _HOP_DECAY)
-    share = plan.narrow_share
-    share += jnp.where(
-        ended.lowest < plan.wide_record,
-        _AFTER_SUCCESS * (_LEAST_SHARE - share),
-        _AFTER_FAILURE * (_MOST_SHARE - share),
-    )
-    earned = jnp.where(
-        plan.is_wide, share / (1 - share), jnp.where(plan.runs == 0, _FIRST_CREDIT, -1)
-    )
+    margin = _SAME_BASIN * jnp.abs(ended.first - ended.lowest)
+    came_back = jnp.abs(plan.value_to_beat - ended.lowest) <= margin
+    hop = jnp.clip(plan.hop * jnp.where(came_back, _HOP_GROWTH, _HOP_DECAY), _NARROWEST, _WIDEST)
+
+    is_first, is_record = plan.runs == 0, ended.lowest < plan.wide_record
+    limit, rate = select(is_record, (_LEAST_SHARE, _AFTER_SUCCESS), (_MOST_SHARE, _AFTER_FAILURE))
+    share = plan.narrow_share + rate * (limit - plan.narrow_share)
+    earned = jnp.where(plan.is_wide, share / (1 - share), jnp.where(is_first, _FIRST_CREDIT, -1))
     # A run that ends before it learns anything, as on a plateau, is no reason to grow.
     grows = plan.is_wide & (ended.age > 4 * plan.width)
     return plan._replace(
         wide_record=jnp.where(
-            plan.is_wide | (plan.runs == 0),
-            jnp.minimum(plan.wide_record, ended.lowest),
-            plan.wide_record,
+            (plan.is_wide | is_first) & is_record, ended.lowest, plan.wide_record
         ),
-        width=jnp.where(grows, jnp.ceil(_WIDTH_GROWTH * plan.width), plan.width),
-        hop=jnp.where(plan.is_hop, jnp.clip(hop, _NARROWEST, _WIDEST), plan.hop),
+        width=jnp.where(grows, _WIDTH_GROWTH * plan.width, plan.width),
+        hop=jnp.where(plan.is_hop, hop, plan.hop),
         narrow_share=jnp.where(plan.is_wide, share, plan.narrow_share),
         narrow_credit=plan.narrow_credit + earned * ended.age,
     )

@@ -24,7 +24,7 @@ _MOMENTUM = 0.25
 # A particle keeps the share of coordinates that last worked for it, and sometimes tries another.
 _RETRY_RATE = 0.08
 _FEW, _MOST = 0.1, 0.8
-_SCOUTS = 0.58
+_SCOUTS = 0.65
 _SHORTEST_JUMP, _LONGEST_JUMP = 0.012, 1.3
 _EXTRA_COORDINATES = 0.17
 _PATIENCE = 200  # Evaluations for each dimension.

@@ -10,7 +10,7 @@ from fracax.swarm.method import Feedback
 from fracax.swarm.space import Space
 
 # A run is hopeless once it trails the best by this many times the spread of its own values.
-_HOPELESS = 50.0
+_HOPELESS = 30.0
 _PATIENCE = 0.8
 _SMOOTHING = 0.14
 # In radii. Below this a run ends even if a float could still resolve it, as near zero.
@@ -21,13 +21,13 @@ class Watch(NamedTuple):
     """The trend of the current run."""
 
     age: jax.Array
-    first: jax.Array
+    first: jax.Array  # The first batch's level.
     lowest: jax.Array
-    narrowest: jax.Array
+    narrowest: jax.Array  # The orbits' least log volume; kept only under constraints.
     level: jax.Array  # A running mean of the batches' first quartile.
     lowest_level: jax.Array
-    stalled: jax.Array
-    settled: jax.Array
+    stalled: jax.Array  # Batches in a row with no progress.
+    settled: jax.Array  # Batches in a row that were flat or hopeless.
 
 
 def new_watch() -> Watch:
