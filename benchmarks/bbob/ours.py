@@ -21,6 +21,20 @@ def solve(problem: Problem, fun: Callable, args: tuple, **options: Any) -> fraca
     return fracax.hmc_pso(fun, -box, box, key=key, args=args, **options)
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled(fun: Callable, dims: int, budget: int, key: jax.Array, params: Any) -> fracax.Result:
+    box = np.full(dims, BOUND)
+    return fracax.hmc_pso(
+        fun, -box, box, key=key, args=(params,), max_evals=budget, target=TARGETS[-1]
+    )
+
+
+def compiled(problem: Problem) -> fracax.Result:
+    """Wholly inside `jit`, as the JAX peers are."""
+    key = jax.random.key(problem.seed)
+    return _compiled(problem.fun, problem.dims, problem.budget, key, problem.params)
+
+
 def _any_function(x: jax.Array, index: int, params: Any) -> jax.Array:
     """Compiles once for all 24 functions."""
     return jax.lax.switch(index, [objective(name, len(x)) for name in FUNCTIONS], x, params)

@@ -18,7 +18,7 @@ def main() -> None:
     needed = {name: run_suite(name, solve, DIMS)[..., -1] for name, solve in peers.PEERS.items()}
     for f, i in np.ndindex(len(FUNCTIONS), len(INSTANCES)):
         problem = Problem(FUNCTIONS[f], DIMS, INSTANCES[i])
-        own = functools.partial(ours.solve, problem, problem.fun, (problem.params,))
+        own = functools.partial(ours.compiled, problem)
         costs = {name: float(table[f, i]) for name, table in needed.items()}
         rivals = [name for name in peers.PEERS if costs[name] <= problem.budget]
         if not rivals or not own().success:

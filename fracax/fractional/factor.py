@@ -67,9 +67,10 @@ def apply_factor(root: Root, gradient: jax.Array, base: jax.Array | None = None)
     dtype = jnp.finfo(wide.dtype).dtype
     scale, exponent, eps = (jnp.asarray(value, dtype) for value in root)
     magnitude = jnp.abs(wide if base is None else widen(base)).astype(dtype) + eps
-    half = power(magnitude, exponent)
+    half = power(magnitude, exponent, scale)
     if base is not None:
         # Under a gradient that is not zero, a zero base (`eps = 0`) takes the limit.
-        half = jnp.where((magnitude == 0) & (wide != 0), jax.lax.stop_gradient(0**exponent), half)
-    half = (scale * half).astype(wide.dtype)
+        limit = jax.lax.stop_gradient(scale * 0**exponent)
+        half = jnp.where((magnitude == 0) & (wide != 0), limit, half)
+    half = half.astype(wide.dtype)
     return (wide * half * half).astype(gradient.dtype)

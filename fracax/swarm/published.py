@@ -29,7 +29,7 @@ HMC_PULL = 2.0
 class Draws(NamedTuple):
     """One iteration's random numbers. In the state, so that XLA computes each only once."""
 
-    pulls: jax.Array  # `r1` and `r2` for each particle.
+    pulls: jax.Array  # Every particle's `r1`, then every particle's `r2`.
     hmc: jax.Array  # The HMC particle's `r1` and `r2`, and its Metropolis test's number.
     momentum: jax.Array
 
@@ -89,8 +89,10 @@ class Published:
         points = space.reflect(
             current.point
             + particles.momentum
-            + OWN_PULL * draws.pulls[:1] * (own_best.point - current.point)
-            + SWARM_PULL * draws.pulls[1:] * (swarm_best[:, None] - current.point)
+            + OWN_PULL * draws.pulls[None, : self.swarm_size] * (own_best.point - current.point)
+            + SWARM_PULL
+            * draws.pulls[None, self.swarm_size :]
+            * (swarm_best[:, None] - current.point)
         )
         # The step really taken, so that a particle does not keep pressing on a wall.
         velocity = points - current.point
@@ -115,7 +117,7 @@ class Published:
 
     def _draw(self, space: Space, seed: random.Seed) -> Draws:
         return Draws(
-            random.uniform(seed, "pulls", (2, self.swarm_size), space.dtype),
+            random.uniform(seed, "pulls", (2 * self.swarm_size,), space.dtype),
             random.uniform(seed, "hmc", (3,), space.dtype),
             random.normal(seed, "momentum", (space.dims,), space.dtype),
         )

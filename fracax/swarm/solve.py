@@ -12,7 +12,9 @@ from fracax.swarm.batching import any_problem
 from fracax.swarm.gradient.schedule import first_schedule, refine
 from fracax.swarm.objective import Objective
 from fracax.swarm.options import Setup, configure, static_count
+from fracax.swarm.packing import packed_while_loop
 from fracax.swarm.progress import Bar
+from fracax.swarm.published import Published
 from fracax.swarm.random import check_key
 from fracax.swarm.result import Result
 
@@ -139,17 +141,28 @@ def _solve(
 ) -> Result:
     bar = Bar() if progress else None
 
-    def iterate(carry: tuple[step.State, Any]) -> tuple[step.State, Any]:
-        before, schedule = carry
+    def unfold(carry: tuple) -> step.State:
+        # The setup never changes, so it stays out of the loop's carry.
+        return step.State(setup, *carry[0])
+
+    def iterate(carry: tuple) -> tuple:
+        before, schedule = unfold(carry), carry[1]
         outcome = objective.evaluate_batch(setup, step.pending(before), before.seed, chunk_size)
         state = step.advance(before, *outcome)
         if gradient:
             state, schedule = refine(state, schedule, objective)
         if bar is not None:
             bar.report(before, state)
-        return state, schedule
+        return state[1:], schedule
 
     state = step.start(setup, key, objective.count_constraints(setup))
-    carry = (state, first_schedule(state) if gradient else None)
-    state, _ = jax.lax.while_loop(lambda carry: any_problem(carry[0].tally.running), iterate, carry)
-    return step.conclude(state)
+    carry = (state[1:], first_schedule(state) if gradient else None)
+    loop: Callable = packed_while_loop if _gains_from_packing(setup) else jax.lax.while_loop
+    return step.conclude(
+        unfold(loop(lambda c: any_problem(unfold(c).tally.running), iterate, carry))
+    )
+
+
+def _gains_from_packing(setup: Setup) -> bool:
+    """The adaptive method's branches would undo it, and large arrays cost more to pack."""
+    return isinstance(setup.method, Published) and setup.space.dims <= 128 and not setup.history

@@ -60,7 +60,7 @@ class Reference:
 
     def move(self, pulls, hmc_draws, noise):
         g = self.best[1]
-        for particle, (r1, r2) in zip(self.particles, pulls.T, strict=True):
+        for particle, (r1, r2) in zip(self.particles, pulls.reshape(2, -1).T, strict=True):
             x, b = particle.x, particle.best[1]
             particle.m = 0.5 * particle.m + 0.5 * particle.v
             v = particle.m + 0.9 * r1 * (b - x) + 0.8 * r2 * (g - x)
