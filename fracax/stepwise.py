@@ -24,6 +24,7 @@ import jax
 import numpy as np
 
 from fracax.swarm import step
+from fracax.swarm.batching import any_problem
 from fracax.swarm.layout import as_arrays, namespace
 from fracax.swarm.objective import as_inequalities, check_real
 from fracax.swarm.options import configure, static_count
@@ -127,7 +128,15 @@ def _init(setup: Any, key: jax.Array, num_constraints: int, num_equalities: int)
 def _tell(state: State, values: jax.Array, constraints: Any, equalities: Any) -> State:
     constraints, equalities = jax.tree.map(lambda rows: rows.T, (constraints, equalities))
     inequalities = as_inequalities(constraints, equalities, state.solver.setup.equality_tol)
-    solver = step.advance(state.solver, values, inequalities)
+    setup = state.solver.setup
+
+    def advance(_: jax.Array, changing: tuple) -> tuple:
+        return step.advance(step.State(setup, *changing), values, inequalities)[1:]
+
+    # XLA rounds a loop's body a little differently from straight code, so this is a loop too, of
+    # one iteration while any problem runs.
+    iterations = any_problem(state.solver.tally.running).astype(int)
+    solver = step.State(setup, *jax.lax.fori_loop(0, iterations, advance, state.solver[1:]))
     return _wrap(solver, state.num_constraints, state.num_equalities)
 
 

@@ -29,7 +29,7 @@ def packed_while_loop(
         return [_join([current[index] for index in group]) for group in groups]
 
     def unpack(buffers: list[jax.Array]) -> Tree:
-        parts = {}
+        parts: dict[int, jax.Array] = {}
         for group, buffer in zip(groups, buffers, strict=True):
             parts.update(zip(group, _split(buffer, [leaves[i] for i in group]), strict=True))
         return jax.tree.unflatten(treedef, [parts[index] for index in range(len(leaves))])
