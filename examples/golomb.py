@@ -18,7 +18,7 @@ RUNS, POPSIZE = 32, 128
 
 def default_evaluations(order: int, mode: str) -> int:
     """Grows with the search space, then falls as each evaluation gets dearer."""
-    evaluations = min(max(100_000, 12 * 4**order), int(6e7 * (11 / order) ** 3))
+    evaluations = min(max(100_000, 12 * 4**order), 50_000_000, int(5e7 * (16 / order) ** 4.5))
     return min(evaluations, 2_000_000) if mode == "paper" else evaluations
 
 
@@ -28,22 +28,25 @@ def search(
     """Returns the best marks of several independent solves that share the evaluations."""
     encoding = PaperEncoding(order) if mode == "paper" else SkipEncoding(order)
     options: dict = {"adapt": False}
+    # The paper gives no box, so the solves try sizes from snug to so wide that luck suffices.
+    uppers = jnp.geomspace(min(0.7 * order**2, encoding.upper[0]), encoding.upper[0], RUNS)
     if mode == "skip":
+        uppers = jnp.full(RUNS, encoding.upper[0])
         # With the ruler that never skips among the starts, the first batch holds a valid one.
         options = {"integer": True, "popsize": POPSIZE, "x0": [0] * len(encoding.upper)}
 
-    def solve(key: jax.Array) -> fracax.Result:
+    def solve(key: jax.Array, upper: jax.Array) -> fracax.Result:
         return fracax.hmc_pso(
             encoding.loss,
             0,
-            encoding.upper,
+            jnp.full(len(encoding.upper), upper),
             key=key,
             max_evals=evaluations // RUNS,
             progress=progress,
             **options,
         )
 
-    results = jax.vmap(solve)(jax.random.split(key, RUNS))
+    results = jax.vmap(solve)(jax.random.split(key, RUNS), uppers)
     marks = sorted(map(int, encoding.marks(results.x[jnp.argmin(results.fun)])))
     return [mark - marks[0] for mark in marks]
 

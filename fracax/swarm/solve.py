@@ -158,9 +158,8 @@ def _solve(
     state = step.start(setup, key, objective.count_constraints(setup))
     carry = (state[1:], first_schedule(state) if gradient else None)
     loop: Callable = packed_while_loop if _gains_from_packing(setup) else jax.lax.while_loop
-    return step.conclude(
-        unfold(loop(lambda c: any_problem(unfold(c).tally.running), iterate, carry))
-    )
+    carry = loop(lambda carry: any_problem(unfold(carry).tally.running), iterate, carry)
+    return step.conclude(unfold(carry))
 
 
 def _gains_from_packing(setup: Setup) -> bool:

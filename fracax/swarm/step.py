@@ -107,9 +107,8 @@ def conclude(state: State) -> Result:
     point, value = select(state.setup.valid, (point, value), (jnp.nan, jnp.nan))
     success = books.status == code(Status.TARGET_REACHED)
     if state.setup.target is None:
-        success = (books.status == code(Status.BUDGET_SPENT)) | (
-            books.status == code(Status.STALLED)
-        )
+        success = books.status == code(Status.BUDGET_SPENT)
+        success |= books.status == code(Status.STALLED)
     past = state.history
     if past is not None:
         past = past._replace(x=space.present(past.x), points=space.present(past.points))

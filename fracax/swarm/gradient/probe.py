@@ -23,7 +23,8 @@ class Prober(NamedTuple):
     units: jax.Array | None
 
     def may_run(self, books: Tally) -> jax.Array:
-        return books.running & tally.starts_are_done(self.setup, books)
+        affordable = self.setup.max_evals - books.spent >= 2
+        return books.running & affordable & tally.starts_are_done(self.setup, books)
 
     def __call__(self, books: Tally, point: jax.Array) -> tuple[Tally, Probe]:
         setup, column = self.setup, self.setup.space.confine(point[:, None])
