@@ -15,7 +15,7 @@ import fracax
 from benchmarks.report import publish
 from examples import cluster, pressure_vessel
 
-RUNS = 20
+RUNS = 10
 TOLERANCE = 1e-3
 
 Solve = Callable[[jax.Array], fracax.Result]
