@@ -13,7 +13,8 @@ from flax import nnx
 
 import fracax
 from benchmarks.report import publish
-from examples import cluster, pressure_vessel
+import cluster
+import pressure_vessel
 
 RUNS = 10
 TOLERANCE = 1e-3

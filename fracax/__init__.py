@@ -3,6 +3,7 @@
 from fracax import stepwise
 from fracax.fractional.optimizers import fadadelta, fadam, fadamw, fadan, frmsprop, fsgd
 from fracax.fractional.transform import ScaleByCaputoState, scale_by_caputo
+from fracax.swarm.loss.wrapper import swarm_loss
 from fracax.swarm.result import History, Result, Status
 from fracax.swarm.solve import hmc_pso
 
@@ -20,4 +21,5 @@ __all__ = [
     "hmc_pso",
     "scale_by_caputo",
     "stepwise",
+    "swarm_loss",
 ]

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import real_problems
-from examples import golomb
-from examples.golomb_encodings import PaperEncoding, SkipEncoding
+import golomb
+from golomb_encodings import PaperEncoding, SkipEncoding
 
 ROOT = Path(__file__).parent.parent
 

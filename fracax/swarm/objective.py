@@ -11,7 +11,7 @@ import numpy as np
 from fracax.swarm import random
 from fracax.swarm.options import Setup
 
-_NOT_TRACEABLE = (
+NOT_TRACEABLE = (
     jax.errors.ConcretizationTypeError,
     jax.errors.TracerArrayConversionError,
     jax.errors.TracerIntegerConversionError,
@@ -110,7 +110,7 @@ class Objective:
         )
         try:
             output = function(*leading, *args)
-        except _NOT_TRACEABLE as error:
+        except NOT_TRACEABLE as error:
             raise TypeError(
                 f"JAX cannot trace `{name}`. Write it with `jax.numpy` and `jnp.where` (numbers in "
                 "`args` are traced too), or evaluate it yourself through `fracax.stepwise`."

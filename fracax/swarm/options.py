@@ -13,7 +13,7 @@ from fracax.swarm.adaptive.method import Adaptive, default_batch_size, default_s
 from fracax.swarm.bounds import Checks, Region
 from fracax.swarm.layout import as_arrays
 from fracax.swarm.method import Method
-from fracax.swarm.published import Published
+from fracax.swarm.published import LEAPFROG_STEPS, STEP_SIZE, Published
 from fracax.swarm.space import Space
 
 MAX_EVALS = 2**31 - 1
@@ -132,8 +132,9 @@ def _method(
     size = max(100, num_starts) if popsize is None else static_count("popsize", popsize, 1)
     if size < num_starts:
         raise ValueError(f"`popsize` is {size}, but there are {num_starts} starting points.")
-    steps = 100 if leapfrog_steps is None else static_count("leapfrog_steps", leapfrog_steps, 1)
-    step_size = 1e-3 if step_size is None else step_size
+    steps = LEAPFROG_STEPS if leapfrog_steps is None else leapfrog_steps
+    steps = static_count("leapfrog_steps", steps, 1)
+    step_size = STEP_SIZE if step_size is None else step_size
     if isinstance(step_size, jax.core.Tracer) or not 0 < step_size < math.inf:
         raise ValueError(f"`step_size` must be a concrete positive number, got {step_size}.")
     return Published(size, steps if hmc else 0, float(step_size))

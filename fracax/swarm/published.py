@@ -24,6 +24,7 @@ from fracax.swarm.space import Space
 
 OWN_PULL, SWARM_PULL = 0.9, 0.8
 HMC_PULL = 2.0
+LEAPFROG_STEPS, STEP_SIZE = 100, 1e-3
 
 
 class Draws(NamedTuple):

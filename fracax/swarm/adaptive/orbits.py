@@ -78,7 +78,13 @@ def pair_up(orbits: Orbits, noise: jax.Array) -> jax.Array:
     Half a turn apart they are mirror images, which steadies a small population. A quarter turn
     apart they are independent, which serves a large one better.
     """
-    return jnp.where(orbits.width > 1, noise, _mirror(noise))
+    return jnp.where(orbits.width > 1, noise, mirror(noise))
+
+
+def mirror(columns: jax.Array) -> jax.Array:
+    """Replaces the second half of the columns by the first, half a turn on."""
+    half = columns[:, : columns.shape[1] // 2]
+    return jnp.concatenate([half, -half], axis=1)
 
 
 def place(orbits: Orbits, whitened: jax.Array) -> jax.Array:
@@ -186,11 +192,6 @@ def _weights(count: int, dtype: jnp.dtype) -> tuple[np.ndarray, np.ndarray, floa
     raw = math.log((count + 1) / 2) - np.log(np.arange(1, count + 1))
     best, worst = (half / half.sum() for half in (np.maximum(raw, 0), np.maximum(-raw, 0)))
     return best.astype(dtype), worst.astype(dtype), float(1 / np.sum(best**2))
-
-
-def _mirror(columns: jax.Array) -> jax.Array:
-    half = columns[:, : columns.shape[1] // 2]
-    return jnp.concatenate([half, -half], axis=1)
 
 
 def _accumulate(path: jax.Array, direction: jax.Array, rate: jax.Array) -> jax.Array:

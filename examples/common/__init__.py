@@ -1,0 +1,1 @@
+"""Data, options, training and reporting that the examples share."""

@@ -1,0 +1,108 @@
+"""A batch of outputs as rows of numbers, with its targets and weights."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fracax.swarm.layout import Layout, as_arrays, namespace
+from fracax.swarm.objective import NOT_TRACEABLE, check_real
+
+LossFn = Callable[[Any, Any], Any]
+# The most numbers that the probes hold at once.
+_CHUNK_NUMBERS = 2**24
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    rows: jax.Array  # (examples, dims), in at least float32.
+    targets: Any
+    weights: jax.Array
+    layout: Layout = dataclasses.field(metadata={"static": True})
+
+    @classmethod
+    def of(cls, outputs: Any, targets: Any, weights: Any) -> "Batch":
+        """From what `check` returns."""
+        leaves = jax.tree.leaves(outputs)
+        dtype = jnp.float64 if any(leaf.dtype == jnp.float64 for leaf in leaves) else jnp.float32
+        rows = [jax.vmap(jnp.ravel)(leaf).astype(dtype) for leaf in leaves]
+        weights = jnp.ones_like(rows[0][:, 0]) if weights is None else weights.astype(dtype)
+        weights = jnp.where(weights >= 0, weights, jnp.nan)
+        return cls(jnp.concatenate(rows, axis=1), targets, weights, Layout.of(outputs, 1))
+
+    @property
+    def counted(self) -> jax.Array:
+        return self.weights != 0
+
+    def mean(self, values: jax.Array) -> jax.Array:
+        """Weighted, of a value for each example. Whatever the padding holds is left out."""
+        total = self.weights.sum()
+        shares = self.weights / jnp.where(total == 0, 1, total)
+        return jnp.sum(jnp.where(self.counted, values, 0) * shares)
+
+    def target_rows(self) -> jax.Array | None:
+        """The targets as rows like the outputs', if they have as many numbers."""
+        if Layout.of(self.targets, 1).dims != self.layout.dims:
+            return None
+        leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
+        return jnp.concatenate([leaf.astype(self.rows.dtype) for leaf in leaves], axis=1)
+
+    def losses(self, loss_fn: LossFn, rows: jax.Array) -> jax.Array:
+        """Each example's loss, had the outputs been `rows`."""
+
+        def one(row: jax.Array, target: Any) -> jax.Array:
+            try:
+                value = jnp.asarray(loss_fn(self.layout.unflatten(row), target))
+            except NOT_TRACEABLE as error:
+                raise TypeError(
+                    "JAX cannot trace `loss_fn`. Write it with `jax.numpy` and `jnp.where`, or "
+                    "wrap it in `jax.pure_callback` with a `vmap_method`."
+                ) from error
+            check_real("loss_fn", value)
+            if value.size != 1:
+                raise ValueError(
+                    f"`loss_fn` must return a scalar for one example, but returned shape "
+                    f"{value.shape}. Reduce it with `jnp.sum`; `swarm_loss` does the batching."
+                )
+            return value.reshape(()).astype(row.dtype)
+
+        return jax.vmap(one)(rows, self.targets)
+
+    def map(self, function: Callable[[jax.Array], jax.Array], probes: jax.Array) -> jax.Array:
+        """`vmap` over the leading axis, in chunks if the batch is large."""
+        chunk = max(1, _CHUNK_NUMBERS // self.rows.size)
+        if chunk >= len(probes):
+            return jax.vmap(function)(probes)
+        return jax.lax.map(function, probes, batch_size=chunk)
+
+
+def check(outputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """Returns the three as arrays that agree on the number of examples."""
+    outputs, targets = as_arrays("outputs", outputs), as_arrays("targets", targets)
+    leaves = jax.tree.leaves(outputs)
+    if not leaves or any(leaf.ndim == 0 or leaf.size == 0 for leaf in leaves):
+        raise ValueError("`outputs` needs a leading axis of examples, and must not be empty.")
+    if not all(jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in leaves):
+        raise TypeError("`outputs` must be floats. Take any `argmax` inside `loss_fn`.")
+    count = len(leaves[0])
+    for name, tree in {"outputs": outputs, "targets": targets}.items():
+        for path, leaf in jax.tree.leaves_with_path(tree):
+            if leaf.shape[:1] != (count,):
+                raise ValueError(
+                    f"`{name}{jax.tree_util.keystr(path)}` has shape {leaf.shape}, but the batch "
+                    f"has {count} examples on its leading axis."
+                )
+    if weights is not None:
+        weights = as_arrays("weights", weights)
+        if getattr(weights, "shape", None) != (count,):
+            raise ValueError(
+                f"`weights` needs one number for each of the {count} examples, but has shape "
+                f"{np.shape(weights)}. For class weights, pass `class_weights[labels]`."
+            )
+        if namespace(weights) is np and not np.all((weights >= 0) & np.isfinite(weights)):
+            raise ValueError("`weights` must be finite and not negative.")
+    return outputs, targets, weights

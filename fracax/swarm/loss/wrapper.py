@@ -1,0 +1,106 @@
+"""The loss that users call."""
+
+import math
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from fracax.swarm import random
+from fracax.swarm.loss import probing, published
+from fracax.swarm.loss.batch import Batch, LossFn, check
+from fracax.swarm.options import MAX_NUMBERS, static_count
+from fracax.swarm.published import LEAPFROG_STEPS
+
+
+class SwarmLoss(Protocol):
+    def __call__(
+        self, outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
+    ) -> jax.Array: ...
+
+
+def swarm_loss(
+    loss_fn: LossFn,
+    *,
+    adapt: bool = True,
+    popsize: int | None = None,
+    radius: ArrayLike | None = None,
+) -> SwarmLoss:
+    """Makes a loss that can be trained through, from one that can only be evaluated.
+
+    Its value is the true mean loss. Its derivative in the outputs comes from evaluating `loss_fn`
+    near them, and autodiff carries that on through the network. The derivative is of order one
+    for each example, whatever the loss's scale, and is zero in the targets.
+
+    Args:
+        loss_fn: `loss_fn(output, target)` returns a scalar for one example. It gets outputs in at
+            least float32, and may be flat, discontinuous or NaN.
+        adapt: `False` is the published method, which pulls the outputs towards the labels.
+        popsize: Evaluations for each example: an even number, by default 64. With `adapt=False`,
+            the number of swarm particles, by default 10.
+        radius: The probes' standard deviation. By default half that of the errors if the targets
+            are shaped like the outputs, and otherwise 0.5. With `adapt=False`, that of the first
+            particles, by default 1.
+
+    Returns:
+        `loss(outputs, targets, key, weights=None)`. Outputs and targets are arrays or pytrees with
+        examples on the leading axis. Give it a fresh key at each step. The mean is weighted by
+        `weights`, and an example of weight 0 has no effect.
+
+    Examples:
+        >>> import fracax, jax, jax.numpy as jnp
+        >>> loss = fracax.swarm_loss(lambda logits, label: logits.argmax() != label)
+        >>> logits, labels = jnp.array([[0.2, 0.0], [0.2, 0.0]]), jnp.array([0, 1])
+        >>> value, gradient = jax.value_and_grad(loss)(logits, labels, jax.random.key(0))
+        >>> print(value, jnp.sign(gradient[1]))
+        0.5 [ 1. -1.]
+    """
+    if not callable(loss_fn):
+        raise TypeError(f"`loss_fn` must be a function of an output and a target, got {loss_fn!r}.")
+    size = (64 if adapt else 10) if popsize is None else static_count("popsize", popsize, 2)
+    if adapt and size % 2:
+        raise ValueError(f"`popsize` must be even, since probes come in pairs; got {size}.")
+    if radius is not None and (
+        jnp.ndim(radius) or not (isinstance(radius, jax.core.Tracer) or 0 < radius < math.inf)  # type: ignore[operator]
+    ):
+        raise ValueError(f"`radius` must be one positive number, got {radius}.")
+
+    @jax.jit
+    def mean_loss(outputs: Any, targets: Any, weights: Any, key: jax.Array) -> jax.Array:
+        batch = Batch.of(outputs, targets, weights)
+        count, dims = batch.rows.shape
+        held = size * max(count, dims) if adapt else (size + LEAPFROG_STEPS) * count * dims
+        if held > MAX_NUMBERS:
+            raise ValueError(
+                f"The swarm would hold {held:,} numbers, past the limit of {MAX_NUMBERS:,}. "
+                "Lower `popsize` or the batch's size."
+            )
+        fixed, seed = jax.lax.stop_gradient(batch), random.seed_from_key(key)
+        spread = None if radius is None else jax.lax.stop_gradient(jnp.asarray(radius, float))
+        losses = fixed.losses(loss_fn, fixed.rows)
+        if adapt:
+            slopes = probing.gradient(loss_fn, fixed, losses, seed, size, spread)
+        else:
+            slopes = published.gradient(loss_fn, fixed, seed, size, spread)
+        slopes = jnp.where(fixed.counted[:, None], slopes, 0)
+        return batch.mean(_with_slopes(losses, batch.rows, slopes))
+
+    def loss(
+        outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
+    ) -> jax.Array:
+        return mean_loss(*check(outputs, targets, weights), random.check_key(key))
+
+    return loss
+
+
+@jax.custom_jvp
+def _with_slopes(losses: jax.Array, rows: jax.Array, slopes: jax.Array) -> jax.Array:
+    """Returns `losses`. Unless it is differentiated, XLA drops the work behind `slopes`."""
+    return losses
+
+
+@_with_slopes.defjvp
+def _with_slopes_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    losses, _, slopes = primals
+    return losses, jnp.sum(slopes * tangents[1], axis=1)
