@@ -17,6 +17,7 @@ import optax
 import torch
 
 import fracax
+from benchmarks import torch_models
 from benchmarks.report import publish
 from common import data
 from common.losses import Loss, autodiff, control, cross_entropy, squared_error, zero_one
@@ -75,14 +76,11 @@ def adaswarm_outputs(loss_fn: Callable, train: Examples, test: Examples) -> np.n
         def elementwise(logits: torch.Tensor, fixed: torch.Tensor) -> torch.Tensor:  # type: ignore[misc]
             return table[fixed.argmax(-1), logits.argmax(-1)][..., None].expand_as(logits)
 
-    results, (fan_in, _, fan_out) = [], sizes(train)
+    results = []
     for seed in SEEDS:
         torch.manual_seed(seed)
-        layers = torch.nn.Linear(fan_in, HIDDEN), torch.nn.ReLU(), torch.nn.Linear(HIDDEN, fan_out)
-        model, loss = (
-            torch.nn.Sequential(*layers),
-            adaswarm.nn.SwarmLoss(elementwise, per_sample=True),
-        )
+        model = torch_models.mlp(*sizes(train))
+        loss = adaswarm.nn.SwarmLoss(elementwise, per_sample=True)
         optimizer = torch.optim.Adam(model.parameters(), RATE)
         for index in torch.randint(len(inputs), (STEPS, BATCH)):
             optimizer.zero_grad()

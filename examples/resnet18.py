@@ -64,15 +64,15 @@ def main(arguments: Sequence[str] | None = None) -> list[report.Row]:
     channels = train.images.shape[-1]
     build = jax.jit(lambda key: ResNet18(channels, data.CLASSES, args.width, rngs=nnx.Rngs(key)))
     model = build(jax.random.key(args.seed))
+    trainer = Trainer(model, train, test, args.batch_size)
     size = optax.tree.size(nnx.state(model, nnx.Param))
     print(
         f"ResNet-18 of {size:,} parameters on {len(train.labels):,} images of {args.dataset}, "
-        f"on {jax.local_device_count()} {jax.default_backend()} device(s)"
+        f"in batches of {trainer.batch_size} on {jax.local_device_count()} {jax.default_backend()} device(s)"
     )
-    trainer = Trainer(model, train, test, args.batch_size)
     # A checkpoint is named after all that shapes its run, so that no other run resumes from it.
     digest = zlib.crc32(b"".join(array.tobytes() for array in (*train, *test)))
-    run = f"{args.dataset}-{digest:08x}-width{args.width}-batch{args.batch_size}-seed{args.seed}"
+    run = f"{args.dataset}-{digest:08x}-width{args.width}-batch{trainer.batch_size}-seed{args.seed}"
 
     histories: dict[str, History] = {}
     rows = []

@@ -65,7 +65,7 @@ def init(
         num_constraints: How many inequality constraints `tell` will get for each point.
         num_equalities: How many equalities.
         **options: Those of `hmc_pso`, but for the ones about calling the objective: `args`,
-            `constraints`, `equalities`, `gradient`, `chunk_size` and `progress`.
+            `constraints`, `equalities`, `gradient`, `chunk_size`, `mesh` and `progress`.
     """
     return _init(
         configure(lower, upper, **options),

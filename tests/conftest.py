@@ -1,7 +1,11 @@
+import os
+
 import hypothesis
 import jax
 import pytest
 
+# Compiling is most of the tests' time, and XLA's older code generator takes half as long.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 jax.config.update("jax_num_cpu_devices", 8)
 
 hypothesis.settings.register_profile(

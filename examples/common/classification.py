@@ -16,6 +16,7 @@ from tqdm.auto import tqdm
 
 from common.data import Split
 from common.losses import Loss
+from common.options import InputError
 
 History = list[dict[str, float]]
 CHECKPOINT_FORMAT = 1
@@ -35,8 +36,11 @@ class Trainer:
         self.everywhere = NamedSharding(mesh, PartitionSpec())
         self.by_example = NamedSharding(mesh, PartitionSpec("batch"))
         self.train, self.test = jax.device_put((train, test), self.everywhere)
-        self.model, self.batch_size = model, min(batch_size, len(train.labels))
-        self.graph = nnx.graphdef(model)
+        self.model, self.graph = model, nnx.graphdef(model)
+        if len(train.labels) < mesh.size:
+            raise InputError(f"There are fewer images than the {mesh.size} devices.")
+        # Each device takes an equal share.
+        self.batch_size = max(1, min(batch_size, len(train.labels)) // mesh.size) * mesh.size
         self._count_correct = jax.jit(self._count_correct_in)
 
     def start(self, method: Method) -> dict[str, Any]:

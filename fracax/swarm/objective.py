@@ -1,14 +1,16 @@
 """The user's functions, checked and evaluated on flat points."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
-from fracax.swarm import random
+from fracax.swarm import devices, random
 from fracax.swarm.options import Setup
 
 NOT_TRACEABLE = (
@@ -81,19 +83,27 @@ class Objective:
         return value[0], as_inequalities(constraints, equalities, setup.equality_tol)
 
     def evaluate_batch(
-        self, setup: Setup, points: jax.Array, seed: random.Seed, chunk_size: int | None
+        self,
+        setup: Setup,
+        points: jax.Array,
+        seed: random.Seed,
+        chunk_size: int | None,
+        mesh: Mesh | None,
     ) -> tuple[jax.Array, jax.Array | None]:
         """The same for columns, with a column of constraints for each."""
         keys = None
         if setup.stochastic:
             words = random.bits(seed, "objective", (points.shape[1], 2))
             keys = jax.random.wrap_key_data(words, impl="threefry2x32")
-        if chunk_size is None or chunk_size >= points.shape[1]:
-            return jax.vmap(self.evaluate, (None, 1, 0), -1)(setup, points, keys)
-        outputs = jax.lax.map(
-            lambda inputs: self.evaluate(setup, *inputs), (points.T, keys), batch_size=chunk_size
-        )
-        return jax.tree.map(jnp.transpose, outputs)
+
+        def evaluate(shared: tuple[Objective, Setup], points: jax.Array, keys: Any) -> Any:
+            one = functools.partial(Objective.evaluate, *shared)
+            if chunk_size is None or chunk_size >= points.shape[1]:
+                return jax.vmap(one, (1, 0), -1)(points, keys)
+            rows = jax.lax.map(lambda row: one(*row), (points.T, keys), batch_size=chunk_size)
+            return jax.tree.map(jnp.transpose, rows)
+
+        return devices.spread(evaluate, mesh)((self, setup), points, keys)
 
     def count_constraints(self, setup: Setup) -> int:
         if self.parts["constraints"] is None and self.parts["equalities"] is None:

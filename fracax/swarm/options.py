@@ -51,12 +51,18 @@ def configure(
     equality_tol: Any = 1e-4,
     stochastic: bool = False,
     history: int = 0,
+    shares: int = 1,
     **method_options: Any,
 ) -> Setup:
-    """The options are those of `hmc_pso`."""
+    """The options are those of `hmc_pso`. A batch must split into `shares` equal parts."""
     region, checks = Region(lower, upper, x0, scale, population, integer), Checks()
     dims = region.layout.dims
-    method = _method(dims, region.num_starts, **method_options)
+    method = _method(dims, region.num_starts, shares, **method_options)
+    if method.batch_size % shares:
+        raise ValueError(
+            f"A batch of {method.batch_size} points does not split evenly among {shares} devices. "
+            "Change `popsize`, or leave it out."
+        )
     history = static_count("history", history, least=0)
     held = method.swarm_size + method.batch_size + history * (method.batch_size + 1)
     if held * dims > MAX_NUMBERS:
@@ -110,6 +116,7 @@ def static_count(name: str, value: Any, least: int) -> int:
 def _method(
     dims: int,
     num_starts: int,
+    shares: int,
     *,
     adapt: bool = True,
     popsize: int | None = None,
@@ -123,21 +130,27 @@ def _method(
     if adapt:
         if leapfrog_steps is not None or step_size is not None:
             raise ValueError("`leapfrog_steps` and `step_size` apply only with `adapt=False`.")
-        batch = default_batch_size(dims) if popsize is None else static_count("popsize", popsize, 4)
+        batch = _round_up(default_batch_size(dims), math.lcm(2, shares))
+        batch = batch if popsize is None else static_count("popsize", popsize, 4)
         if batch % 2:
             raise ValueError(f"`popsize` must be even, since orbits give pairs; got {batch}.")
-        groups = math.ceil(max(default_swarm_size(dims), num_starts) / batch)
-        return Adaptive(batch, groups * batch, bool(hmc), bool(swarm))
+        size = _round_up(max(default_swarm_size(dims), num_starts), batch)
+        return Adaptive(batch, size, bool(hmc), bool(swarm))
 
-    size = max(100, num_starts) if popsize is None else static_count("popsize", popsize, 1)
+    steps = LEAPFROG_STEPS if leapfrog_steps is None else leapfrog_steps
+    steps = static_count("leapfrog_steps", steps, 1) if hmc else 0
+    size = _round_up(max(100, num_starts) + steps, shares) - steps
+    size = size if popsize is None else static_count("popsize", popsize, 1)
     if size < num_starts:
         raise ValueError(f"`popsize` is {size}, but there are {num_starts} starting points.")
-    steps = LEAPFROG_STEPS if leapfrog_steps is None else leapfrog_steps
-    steps = static_count("leapfrog_steps", steps, 1)
     step_size = STEP_SIZE if step_size is None else step_size
     if isinstance(step_size, jax.core.Tracer) or not 0 < step_size < math.inf:
         raise ValueError(f"`step_size` must be a concrete positive number, got {step_size}.")
-    return Published(size, steps if hmc else 0, float(step_size))
+    return Published(size, steps, float(step_size))
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
 
 
 def _scalar(name: str, value: Any) -> Any:

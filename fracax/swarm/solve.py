@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from fracax.swarm import step
+from fracax.swarm import devices, step
 from fracax.swarm.batching import any_problem
 from fracax.swarm.gradient.schedule import first_schedule, refine
 from fracax.swarm.objective import Objective
@@ -45,6 +46,7 @@ def hmc_pso(
     leapfrog_steps: int | None = None,
     step_size: float | None = None,
     chunk_size: int | None = None,
+    mesh: Mesh | None = None,
     history: int = 0,
     progress: bool = False,
 ) -> Result:
@@ -83,7 +85,9 @@ def hmc_pso(
         swarm: `False` leaves the HMC particles alone. Needs `adapt=True`.
         leapfrog_steps: With `adapt=False`, the points of each trajectory; by default 100.
         step_size: With `adapt=False`, the leapfrog step in the units of `x`; by default 0.001.
-        chunk_size: Evaluate at most this many points at once, to bound memory.
+        chunk_size: Evaluate at most this many points at once on a device, to bound memory.
+        mesh: Share each batch out among this mesh's devices. Their number must divide `popsize`,
+            whose default is rounded up to suit.
         history: Keep up to this many snapshots of the search in `result.history`.
         progress: Show a progress bar. Needs `fracax[progress]`.
 
@@ -104,6 +108,8 @@ def hmc_pso(
             "`gradient=True` needs a deterministic objective for its line search. To follow a "
             "noisy gradient, use an Optax optimizer."
         )
+    if mesh is not None and not isinstance(mesh, Mesh):
+        raise TypeError(f"`mesh` must be a mesh, as from `jax.make_mesh`; got {mesh!r}.")
     objective = Objective.of(fun, constraints, equalities, args)
     setup = configure(
         lower,
@@ -124,21 +130,30 @@ def hmc_pso(
         swarm=swarm,
         leapfrog_steps=leapfrog_steps,
         step_size=step_size,
+        shares=1 if mesh is None else mesh.size,
     )
     if chunk_size is not None:
         chunk_size = static_count("chunk_size", chunk_size, 1)
-    return _solve(objective, setup, check_key(key), bool(gradient), chunk_size, bool(progress))
+    plan = Plan(bool(gradient), chunk_size, mesh, bool(progress))
+    return _solve(plan, objective, setup, check_key(key))
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
-def _solve(
-    objective: Objective,
-    setup: Setup,
-    key: jax.Array,
-    gradient: bool,
-    chunk_size: int | None,
-    progress: bool,
-) -> Result:
+class Plan(NamedTuple):
+    """How the objective is called. Static."""
+
+    gradient: bool
+    chunk_size: int | None
+    mesh: Mesh | None
+    progress: bool
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _solve(plan: Plan, *inputs: Any) -> Result:
+    return devices.with_automatic_sharding(functools.partial(_loop, plan), plan.mesh, *inputs)
+
+
+def _loop(plan: Plan, objective: Objective, setup: Setup, key: jax.Array) -> Result:
+    gradient, chunk_size, mesh, progress = plan
     bar = Bar() if progress else None
 
     def unfold(carry: tuple) -> step.State:
@@ -147,7 +162,9 @@ def _solve(
 
     def iterate(carry: tuple) -> tuple:
         before, schedule = unfold(carry), carry[1]
-        outcome = objective.evaluate_batch(setup, step.pending(before), before.seed, chunk_size)
+        outcome = objective.evaluate_batch(
+            setup, step.pending(before), before.seed, chunk_size, mesh
+        )
         state = step.advance(before, *outcome)
         if gradient:
             state, schedule = refine(state, schedule, objective)

@@ -147,6 +147,18 @@ def test_sharded_batch(adapt, axis_type):
 
 
 @both_modes
+def test_under_shard_map(adapt):
+    def gradient(logits, labels):
+        return GRADIENT[adapt](logits, labels, KEY)[1]
+
+    mesh, rows = jax.make_mesh((2,), ("batch",), (AxisType.Auto,)), PartitionSpec("batch")
+    both = jax.jit(jax.shard_map(gradient, mesh=mesh, in_specs=rows, out_specs=rows))(
+        LOGITS, LABELS
+    )
+    np.testing.assert_allclose(both[8:], gradient(LOGITS[8:], LABELS[8:]), atol=1e-4)
+
+
+@both_modes
 def test_lowers_for_accelerators(adapt):
     exported = jax.export.export(GRADIENT[adapt], platforms=["cuda", "tpu"])(LOGITS, LABELS, KEY)
     assert "f64" not in exported.mlir_module()

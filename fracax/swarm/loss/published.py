@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from fracax.swarm import random
+from fracax.swarm.devices import varying
 from fracax.swarm.layout import Layout
 from fracax.swarm.loss.batch import Batch, LossFn
 from fracax.swarm.method import Feedback
@@ -39,7 +40,7 @@ def gradient(
         return (random.next_seed(seed), *moved, feedback.best), OWN_PULL * r1 + SWARM_PULL * r2
 
     start = (random.next_seed(seed), *method.start(space, seed, 0), unscored(space.middle, False))
-    (*_, best), pulls = jax.lax.scan(iterate, start, length=ITERATIONS)
+    (*_, best), pulls = jax.lax.scan(iterate, varying(start), length=ITERATIONS)
     slope = pulls[-1] / ETA * (batch.rows - best.point.reshape(batch.rows.shape))
     return slope * batch.counted.sum().astype(slope.dtype)
 

@@ -1,11 +1,7 @@
 """The examples, run as a user would."""
 
 import itertools
-import json
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +13,7 @@ from hypothesis import strategies as st
 from benchmarks import real_problems
 import golomb
 from golomb_encodings import PaperEncoding, SkipEncoding
-
-ROOT = Path(__file__).parent.parent
-
-
-def run(script, *arguments, folder):
-    command = [sys.executable, ROOT / "examples" / script, *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+from tests.examples.scripts import run
 
 
 def test_quickstart(tmp_path):
@@ -38,14 +28,6 @@ def test_process_pool(tmp_path):
     assert "The target was reached" in output
     found = np.array(re.search(r" x: \[(.*)\]", output)[1].split(), float)
     np.testing.assert_allclose(found, [0.3, 4], rtol=1e-2)
-
-
-def test_notebook():
-    cells = json.loads((ROOT / "notebooks/tour.ipynb").read_text(encoding="utf-8"))["cells"]
-    names = {}
-    exec("\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code"), names)
-    assert names["result"].success
-    names["plt"].close("all")
 
 
 @pytest.mark.parametrize("name", ["Pressure", "Speed", "Heat", "Power", "NIST Misra", "The same"])

@@ -1,0 +1,52 @@
+"""One solve on many devices, and solves inside the user's own sharding."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.sharding import Mesh, PartitionSpec
+
+from fracax.swarm.ranking import Tree, select
+
+
+def spread(evaluate: Callable, mesh: Mesh | None) -> Callable:
+    """Gives each device a share of the columns in `evaluate(shared, columns, keys)`.
+
+    Everything else in a solve is cheap, and is repeated on each device.
+    """
+    if mesh is None:
+        return evaluate
+
+    def share(*inputs: Any) -> Any:
+        def gather(part: jax.Array) -> jax.Array:
+            return jax.lax.all_gather(part, mesh.axis_names, axis=part.ndim - 1, tiled=True)
+
+        return jax.tree.map(gather, evaluate(*inputs))
+
+    whole, axes = PartitionSpec(), mesh.axis_names
+    # Unchecked, so that the user's objective need not know that it runs under `shard_map`.
+    return jax.shard_map(
+        share,
+        in_specs=(whole, PartitionSpec(None, axes), PartitionSpec(axes)),
+        out_specs=whole,
+        check_vma=False,
+    )
+
+
+def with_automatic_sharding(function: Callable, mesh: Mesh | None, *inputs: Any) -> Any:
+    """Leaves the inside of a solve to the compiler: explicit axes have no rule for its indexing."""
+    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(inputs)]
+    meshes = [jax.sharding.get_abstract_mesh(), *meshes] if mesh is None else [mesh.abstract_mesh]
+    current = next((each for each in meshes if not each.empty), None)
+    if current is None:
+        return function(*inputs)
+    if current.explicit_axes:
+        function = jax.sharding.auto_axes(function, out_sharding=PartitionSpec())
+    with jax.sharding.use_abstract_mesh(current):
+        return function(*inputs)
+
+
+def varying(tree: Tree) -> Tree:
+    """Under the user's `shard_map`, a loop's state must differ between devices from the start."""
+    axes = jax.sharding.get_abstract_mesh().manual_axes
+    return select(jax.lax.axis_index(axes) >= 0, tree, tree) if axes else tree

@@ -1,0 +1,104 @@
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import torch
+from flax import nnx
+
+import resnet18
+from benchmarks import torch_models
+from common import data
+from common.classification import Method, Trainer, has_diverged
+from common.losses import autodiff, cross_entropy
+from models.resnet import ResNet18
+from tests.examples.scripts import ROOT
+from tests.examples.small_model import Small
+
+
+def in_torch_order(model):
+    layers = [model.stem]
+    for block in model.blocks:
+        layers += [block.first, block.second] + [block.shortcut] * (block.shortcut is not None)
+    convolutions = [p for x in layers for p in (x.conv.kernel, x.norm.scale, x.norm.bias)]
+    return [*convolutions, model.head.kernel, model.head.bias]
+
+
+def as_flax(tensor):
+    array = tensor.detach().numpy()
+    return array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
+
+
+def test_matches_pytorch(x64):
+    """In float64, since in float32 rounding flips a few ReLUs and with them some gradients."""
+    torch.manual_seed(0)
+    theirs = torch_models.resnet18(3).double()
+    ours = jax.tree.map(
+        lambda x: np.zeros(x.shape), nnx.eval_shape(lambda: ResNet18(3, 10, rngs=nnx.Rngs(0)))
+    )
+    for own, other in zip(in_torch_order(ours), theirs.parameters(), strict=True):
+        assert own.shape == as_flax(other).shape
+        own.set_value(as_flax(other))
+    assert optax.tree.size(nnx.state(ours, nnx.Param)) == 11_173_962
+    images, labels = torch.randn(2, 3, 16, 16).double(), torch.tensor([2, 7])
+    expected = theirs(images)
+    torch.nn.functional.cross_entropy(expected, labels).backward()
+
+    def loss(model):
+        logits = nnx.clone(model)(images.permute(0, 2, 3, 1).numpy(), train=True)
+        return autodiff(cross_entropy)(logits, labels.numpy(), None), logits
+
+    gradient, logits = jax.jit(jax.grad(loss, has_aux=True))(ours)
+    np.testing.assert_allclose(logits, expected.detach(), atol=1e-9)
+    for own, other in zip(in_torch_order(gradient), theirs.parameters(), strict=True):
+        np.testing.assert_allclose(own[...], as_flax(other.grad), atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def splits():
+    return data.load("mnist-5k")
+
+
+def test_a_resumed_run_equals_an_unbroken_one_on_eight_devices(splits, tmp_path, capsys):
+    trainer, method = Trainer(Small(), *splits, 96), resnet18.build_method("swarm", 1e-2, 1)
+    unbroken = trainer.fit("run", method, 3, 0, tmp_path / "unbroken")
+    trainer.fit("run", method, 2, 0, tmp_path / "broken")
+    assert trainer.fit("run", method, 3, 0, tmp_path / "broken") == unbroken
+    assert "resuming after epoch 2" in capsys.readouterr().out
+    assert 0.8 < unbroken[-1]["accuracy"] < 0.95
+    step = trainer.compile_step(method).lower(
+        trainer.start(method), trainer.train, np.arange(96), np.uint32([0, 0])
+    )
+    assert "f32[12,784]" in step.compile().as_text()
+
+
+def test_divergence_is_reported(splits, tmp_path):
+    method = Method(optax.sgd(jnp.inf), resnet18.LOSSES["swarm-0-1"])
+    history = Trainer(Small(), *splits, 500).fit("run", method, 5, 0, tmp_path)
+    assert len(history) == 1
+    assert has_diverged(history)
+
+
+KILLED = """
+import sys, pathlib, resnet18
+from common import classification, data
+from tests.examples.small_model import Small
+trainer = classification.Trainer(Small(), *data.load("mnist-5k"), 96)
+trainer.fit("run", resnet18.build_method("fadam", 1e-2, 1.9), 1000, 0, pathlib.Path(sys.argv[1]))
+"""
+
+
+def test_resumes_after_being_killed(splits, tmp_path):
+    environment = {**os.environ, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'examples'}"}
+    command = [sys.executable, "-c", KILLED, tmp_path]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
+        assert any("epoch 3 of" in line for line in process.stderr)
+        process.kill()
+    # On eight devices now, and with no rate: only the checkpoint can have this accuracy.
+    method = resnet18.build_method("fadam", 0.0, 1.9)
+    history = Trainer(Small(), *splits, 96).fit("run", method, 8, 0, tmp_path)
+    assert history[-1]["accuracy"] > 0.8
