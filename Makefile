@@ -1,26 +1,56 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
+BENCH := $(BIN)/python -m benchmarks
 
-.PHONY: quickstart test lint bench
+.PHONY: quickstart test lint docs notebooks wheel-test bench bench-quality accelerator
 
 quickstart: .venv/examples.installed
 	$(BIN)/python examples/quickstart.py
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build --strict
+
+notebooks: .venv/notebooks.installed
+	rm -rf notebooks/output
+	FRACAX_QUICK=1 PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute notebooks/*.ipynb
+
+# The README's code, from a wheel, in an environment with nothing else.
+wheel-test:
+	rm -rf build/wheel-test
+	$(PYTHON) -m venv build/wheel-test
+	cd build/wheel-test && bin/pip wheel --quiet --no-deps ../.. && bin/pip install --quiet *.whl
+	cd build/wheel-test && bin/python -m doctest ../../README.md
+
 bench: .venv/bench.installed
-	$(BIN)/python -m benchmarks.optimizers
-	$(BIN)/python -m benchmarks.throughput
-	$(BIN)/python -m benchmarks.real_problems
-	PYTHONPATH=examples $(BIN)/python -m benchmarks.golomb
-	$(BIN)/python -m benchmarks.bbob
+	$(BENCH).optimizers
+	$(BENCH).transforms
+	$(BENCH).throughput
+	$(BENCH).interfaces
+	$(BENCH).models
+
+bench-quality: .venv/bench.installed
+	$(BENCH).real_problems
+	$(BENCH).golomb
+	$(BENCH).bbob
+	$(BENCH).swarm_training
+
+# On a machine with an NVIDIA GPU: the tests, the speed tables and the solver's quality.
+accelerator: export XLA_PYTHON_CLIENT_PREALLOCATE = false
+accelerator: .venv/test.installed .venv/bench.installed
+	$(INSTALL) "jax[cuda13]"
+	$(BIN)/python -c "import jax; print(jax.devices('gpu'))"
+	JAX_DEFAULT_MATMUL_PRECISION=highest $(BIN)/python -m pytest
+	$(MAKE) bench
+	$(BENCH).real_problems
 
 .venv/examples.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

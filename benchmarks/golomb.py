@@ -4,10 +4,10 @@ import time
 
 import jax
 import jax.numpy as jnp
-from golomb import OPTIMAL_LENGTHS, default_evaluations, is_golomb, search
-from golomb_encodings import SkipEncoding
 
 from benchmarks.report import publish
+from golomb import OPTIMAL_LENGTHS, default_evaluations, is_golomb, search
+from golomb_encodings import SkipEncoding
 
 BATCH = 4096
 

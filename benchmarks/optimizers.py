@@ -18,6 +18,7 @@ OPTIMIZERS: list[tuple[str, Callable, Callable]] = [
     ("FSGD", fracax.fsgd, optax.sgd),
     ("FAdam", fracax.fadam, optax.adam),
 ]
+TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 Shapes = list[tuple[int, ...]]
 
 
@@ -85,26 +86,26 @@ def by_hand(params: list, gradients: list, moments: list, count: torch.Tensor) -
         param -= RATE * update
 
 
+def torch_finished(step: Callable, *arguments: object) -> Callable[[], None]:
+    def run() -> None:
+        step(*arguments)
+        if TORCH_DEVICE == "cuda":
+            torch.cuda.synchronize()
+
+    return run
+
+
 def torch_steps(is_adam: bool, arrays: list[np.ndarray]) -> dict[str, Callable[[], None]]:
-    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-    params, gradients = ([torch.tensor(a, device=device) for a in arrays] for _ in range(2))
+    params, gradients = ([torch.tensor(a, device=TORCH_DEVICE) for a in arrays] for _ in range(2))
     stock = functools.partial(torch.optim.Adam if is_adam else torch.optim.SGD, params, lr=RATE)
     moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in params if is_adam]
 
-    def finished(step: Callable, *arguments: object) -> Callable[[], None]:
-        def run() -> None:
-            step(*arguments)
-            if device == "cuda":
-                torch.cuda.synchronize()
-
-        return run
-
     compiled = torch.compile(by_hand, dynamic=False)
     return {
-        "foreach + fused": finished(foreach, stock(fused=True), params, gradients),
-        "paper's listing": finished(listing, stock(foreach=False), params, gradients),
-        "torch.compile": finished(
-            compiled, params, gradients, moments, torch.zeros([], device=device)
+        "foreach + fused": torch_finished(foreach, stock(fused=True), params, gradients),
+        "paper's listing": torch_finished(listing, stock(foreach=False), params, gradients),
+        "torch.compile": torch_finished(
+            compiled, params, gradients, moments, torch.zeros([], device=TORCH_DEVICE)
         ),
     }
 

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.linalg
 from flax import nnx
 
-import fracax
-from benchmarks.report import publish
 import cluster
+import fracax
 import pressure_vessel
+from benchmarks.report import publish
 
 RUNS = 10
 TOLERANCE = 1e-3

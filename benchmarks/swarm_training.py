@@ -9,6 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from common import data
+from common.losses import Loss, autodiff, control, cross_entropy, squared_error, zero_one
+from common.report import mean_and_spread
+
 import adaswarm.nn
 import jax
 import jax.numpy as jnp
@@ -19,9 +23,6 @@ import torch
 import fracax
 from benchmarks import torch_models
 from benchmarks.report import publish
-from common import data
-from common.losses import Loss, autodiff, control, cross_entropy, squared_error, zero_one
-from common.report import mean_and_spread
 from models import mlp
 
 HIDDEN, STEPS, BATCH, RATE, SEEDS = 128, 3000, 128, 1e-3, range(3)

@@ -5,10 +5,11 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-import bert_comparison
-import bert_pretrained
 from common import options, report
 from common.optimizers import BASES, FRACTIONAL
+
+import bert_comparison
+import bert_pretrained
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:

@@ -4,6 +4,10 @@ import argparse
 import dataclasses
 from typing import Any
 
+from common import report, text
+from common.optimizers import FRACTIONAL, PAPER_RATE
+from common.sweep import Outcome, Setting, Sweep, grid
+
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,9 +15,6 @@ import optax
 from flax import nnx
 from matplotlib.axes import Axes
 
-from common import report, text
-from common.optimizers import FRACTIONAL, PAPER_RATE
-from common.sweep import Outcome, Setting, Sweep, grid
 from models.bert import Batch, Bert, Config, losses
 
 # Width, layers and heads.

@@ -5,6 +5,10 @@ import itertools
 import math
 from collections.abc import Callable
 
+from common import report, text
+from common.optimizers import FRACTIONAL
+from common.options import InputError
+
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
@@ -12,9 +16,6 @@ import optax
 from flax import nnx
 from tqdm.auto import tqdm
 
-from common import report, text
-from common.optimizers import FRACTIONAL
-from common.options import InputError
 from models import bert_files
 from models.bert import IGNORED, Batch, Bert, losses
 

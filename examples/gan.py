@@ -3,12 +3,13 @@
 import argparse
 from collections.abc import Sequence
 
-import matplotlib.pyplot as plt
-import numpy as np
-
 from common import data, options, report
 from common.optimizers import BASES, FRACTIONAL, PAPER_RATE
 from common.sweep import Outcome, Setting, Sweep, grid
+
+import matplotlib.pyplot as plt
+import numpy as np
+
 from models.gan import SIDE, Gan
 from models.judge import Judge, Score
 

@@ -6,9 +6,9 @@ import sys
 
 import jax
 import jax.numpy as jnp
-from golomb_encodings import PaperEncoding, SkipEncoding
 
 import fracax
+from golomb_encodings import PaperEncoding, SkipEncoding
 
 # For the report only.
 OPTIMAL_LENGTHS = dict(enumerate([1, 3, 6, 11, 17, 25, 34, 44, 55, 72, 85, 106, 127, 151, 177], 2))

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from common import report
+
 import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
@@ -82,9 +84,7 @@ def main() -> None:
     centre = jnp.array([2.0, -1.0])
     flat = solve(keys[0], centre)
     fracax.plot.landscape(rastrigin, -BOUND, BOUND, flat, args=(centre,), ax=right)
-    picture.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(picture, dpi=100)
-    print(f"Saved {picture}")
+    report.save_figure(picture, figure)
 
 
 if __name__ == "__main__":

@@ -7,16 +7,17 @@ import argparse
 import zlib
 from collections.abc import Sequence
 
+from common import data, options, report
+from common.classification import History, Method, Trainer, has_diverged
+from common.losses import autodiff, control, cross_entropy, zero_one
+from common.optimizers import FRACTIONAL
+
 import jax
 import matplotlib.pyplot as plt
 import optax
 from flax import nnx
 
 import fracax
-from common import data, options, report
-from common.classification import History, Method, Trainer, has_diverged
-from common.losses import autodiff, control, cross_entropy, zero_one
-from common.optimizers import FRACTIONAL
 from models.resnet import ResNet18
 
 # Each optimizer's customary rate; none is tuned.
@@ -68,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> list[report.Row]:
     size = optax.tree.size(nnx.state(model, nnx.Param))
     print(
         f"ResNet-18 of {size:,} parameters on {len(train.labels):,} images of {args.dataset}, "
-        f"in batches of {trainer.batch_size} on {jax.local_device_count()} {jax.default_backend()} device(s)"
+        f"in batches of {trainer.batch_size} on {jax.local_device_count()} device(s)"
     )
     # A checkpoint is named after all that shapes its run, so that no other run resumes from it.
     digest = zlib.crc32(b"".join(array.tobytes() for array in (*train, *test)))

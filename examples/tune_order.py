@@ -1,18 +1,18 @@
-"""Tunes the order and the learning rate together with `hmc_pso`, beside a grid four times as large."""
+"""Tunes the order and the learning rate with `hmc_pso`, beside a grid four times as large."""
 
 import argparse
 from collections.abc import Sequence
 
+from common import data, options, report
+from common.losses import autodiff, cross_entropy
+from common.optimizers import FRACTIONAL
+
 import jax
-import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 from tqdm.auto import tqdm
 
 import fracax
-from common import data, options, report
-from common.losses import autodiff, cross_entropy
-from common.optimizers import FRACTIONAL
 from models import mlp
 
 # The order, and the learning rate's logarithm.

@@ -5,6 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from common.data import Split
+from common.losses import Loss
+from common.options import InputError
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,10 +17,6 @@ import orbax.checkpoint as ocp
 from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from tqdm.auto import tqdm
-
-from common.data import Split
-from common.losses import Loss
-from common.options import InputError
 
 History = list[dict[str, float]]
 CHECKPOINT_FORMAT = 1

@@ -8,10 +8,10 @@ from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
+from common.options import InputError
+
 import numpy as np
 import pooch
-
-from common.options import InputError
 
 NAMES = ("mnist", "fashion-mnist", "cifar-10", "mnist-5k")
 CLASSES = 10

@@ -1,4 +1,4 @@
-"""Many training runs of one compiled program: the order, the learning rate and the seed are traced."""
+"""Many training runs of one compiled program, with the order, rate and seed traced."""
 
 import itertools
 import math

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from common.options import InputError
+
 import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
-from common.options import InputError
 from models.bert import IGNORED, Batch
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

@@ -6,6 +6,8 @@ import re
 import shutil
 from pathlib import Path
 
+from common.options import InputError
+
 import huggingface_hub
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +15,6 @@ import safetensors.flax
 from flax import nnx
 from tokenizers import Tokenizer
 
-from common.options import InputError
 from models.bert import Bert, Config
 
 CONFIG, TOKENIZER, WEIGHTS = FILES = ("config.json", "tokenizer.json", "model.safetensors")

@@ -3,13 +3,14 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+from common.optimizers import FRACTIONAL
+from common.sweep import Setting
+
 import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from common.optimizers import FRACTIONAL
-from common.sweep import Setting
 from models.mlp import Mlp
 
 NOISE, HIDDEN, SIDE = 100, 128, 28

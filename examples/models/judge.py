@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from common.data import CLASSES, Split
+from common.sweep import Setting, Sweep, grid
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +12,6 @@ import optax
 import scipy.linalg
 from flax import nnx
 
-from common.data import CLASSES, Split
-from common.sweep import Setting, Sweep, grid
 from models.gan import SIDE
 from models.mlp import Mlp
 

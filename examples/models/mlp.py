@@ -2,13 +2,13 @@
 
 import itertools
 
+from common.losses import Loss
+
 import jax
 import jax.numpy as jnp
 import optax
 from flax import nnx
 from jax.typing import ArrayLike
-
-from common.losses import Loss
 
 
 class Mlp(nnx.Module):

@@ -2,6 +2,9 @@ import codecs
 import textwrap
 import unicodedata
 
+from common import text
+from common.options import InputError
+
 import jax
 import numpy as np
 import pytest
@@ -11,8 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bert as script
-from common import text
-from common.options import InputError
 from models import bert, bert_files
 from tests.examples.scripts import ROOT
 

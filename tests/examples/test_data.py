@@ -7,11 +7,11 @@ import struct
 import tarfile
 import threading
 
-import numpy as np
-import pytest
-
 from common import data
 from common.options import InputError
+
+import numpy as np
+import pytest
 
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = RNG.integers(256, size=(6, 28, 28), dtype=np.uint8), np.uint8([3, 1, 4, 1, 5, 9])

@@ -1,3 +1,6 @@
+from common import data
+from common.sweep import Setting, Sweep, grid
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,8 +10,6 @@ import torch
 
 import gan as script
 from benchmarks import torch_models
-from common import data
-from common.sweep import Setting, Sweep, grid
 from models import gan
 from models.judge import Judge, frechet_distance
 

@@ -2,6 +2,10 @@ import os
 import subprocess
 import sys
 
+from common import data
+from common.classification import Method, Trainer, has_diverged
+from common.losses import autodiff, cross_entropy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,9 +16,6 @@ from flax import nnx
 
 import resnet18
 from benchmarks import torch_models
-from common import data
-from common.classification import Method, Trainer, has_diverged
-from common.losses import autodiff, cross_entropy
 from models.resnet import ResNet18
 from tests.examples.scripts import ROOT
 from tests.examples.small_model import Small
@@ -73,7 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one_on_eight_devices(splits, tmp_path,
     step = trainer.compile_step(method).lower(
         trainer.start(method), trainer.train, np.arange(96), np.uint32([0, 0])
     )
-    assert "f32[12,784]" in step.compile().as_text()
+    assert f"f32[{96 // jax.local_device_count()},784]" in step.compile().as_text()
 
 
 def test_divergence_is_reported(splits, tmp_path):

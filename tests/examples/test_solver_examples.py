@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks import real_problems
 import golomb
+from benchmarks import real_problems
 from golomb_encodings import PaperEncoding, SkipEncoding
 from tests.examples.scripts import run
 

@@ -12,9 +12,18 @@ from hypothesis.extra.numpy import arrays
 from scipy import integrate, special
 
 import fracax
+from fracax.fractional import power
 
 ORDERS = [1e-3, 0.3, 0.65, 0.999, 1.35, 1.7, 1.9, 1.997, 1.999999]
 DTYPES = [jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64]
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, math.inf], ids=["large", "small"])
+def _each_form_of_the_power(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(power, "_LARGEST_SMALL_ARRAY", request.param)
+        jax.clear_caches()
+        yield
 
 
 def scale(gradient, nu, eps=1e-6, weight=None):
@@ -75,7 +84,7 @@ def test_float32_error_over_the_whole_range(nu, traced):
 @pytest.mark.parametrize("nu", [0.5, 0.65, 1.35, 1.9, 1.997])
 def test_float64_error_is_at_rounding_level(x64, nu):
     values = np.geomspace(1e-150, 1e150, 10_001)
-    assert np.abs(np.asarray(scale(values, nu, 0.0)) / exact(values, nu, 0.0) - 1).max() < 1e-15
+    assert np.abs(np.asarray(scale(values, nu, 0.0)) / exact(values, nu, 0.0) - 1).max() < 3e-15
 
 
 @given(

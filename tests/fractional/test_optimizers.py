@@ -1,6 +1,7 @@
 """What Optax asks of every optimizer."""
 
 import functools
+import re
 
 import chex
 import jax
@@ -167,15 +168,32 @@ def test_init_takes_shapes(build, dtype):
 
 
 @pytest.mark.parametrize("axis_type", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
-def test_sharding_is_kept(build, axis_type):
+def test_sharding_is_kept_without_communication(build, axis_type):
     mesh = jax.make_mesh((8,), ("data",), (axis_type,), devices=jax.devices("cpu"))
     sharding, optimizer = NamedSharding(mesh, PartitionSpec("data")), build(0.1, NU)
     with jax.set_mesh(mesh):
-        params = jax.device_put(np.linspace(-1, 2, 16, dtype=np.float32), sharding)
-        outputs = jax.jit(functools.partial(train_step, optimizer))(params, optimizer.init(params))
+        params = jax.device_put(np.linspace(-1, 2, 2048, dtype=np.float32), sharding)
+        step = (
+            jax.jit(functools.partial(train_step, optimizer))
+            .lower(params, optimizer.init(params))
+            .compile()
+        )
+        outputs = step(params, optimizer.init(params))
+    assert not re.search("all-reduce|all-gather|all-to-all|collective-permute", step.as_text())
     for leaf in jax.tree.leaves(outputs):
         assert leaf.ndim == 0 or leaf.sharding.is_equivalent_to(sharding, 1)
     np.testing.assert_allclose(outputs[0], train(optimizer, np.asarray(params), 1)[0], atol=1e-6)
+
+
+def test_lowers_for_accelerators(build):
+    def step(params, nu):
+        optimizer = build(0.1, nu)
+        return train_step(optimizer, params, optimizer.init(params))[0]
+
+    params = [jnp.ones(3), jnp.ones(2048, jnp.bfloat16)]
+    module = jax.export.export(jax.jit(step), platforms=["cuda", "tpu"])(params, NU).mlir_module()
+    assert "f64" not in module
+    assert "callback" not in module
 
 
 def test_checkpoint_gives_the_same_next_update(build, orbax_round_trip):

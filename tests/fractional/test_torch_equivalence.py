@@ -14,6 +14,7 @@ from sklearn.datasets import load_digits
 from torch.optim import SGD, Adadelta, Adam, AdamW, RMSprop
 
 import fracax
+from fracax.fractional import power
 from tests.fractional.torch_reference import Fractional
 
 STEPS = 50
@@ -51,6 +52,12 @@ OPTIONS = [
     ("frmsprop", {"centered": True, "momentum": 0.9, "weight_decay": 0.1}, None),
     ("fadadelta", {"rho": 0.7, "eps": 1e-3, "weight_decay": 0.1}, None),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _both_forms_of_the_power(monkeypatch):
+    """The kernel counts as a large array, and the bias as a small one."""
+    monkeypatch.setattr(power, "_LARGEST_SMALL_ARRAY", 10)
 
 
 def problem(dtype):

@@ -14,7 +14,9 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 import fracax
 from tests.swarm.objectives import KEY, both_modes, sphere
 
-MESH = jax.make_mesh((2, 4), ("rows", "columns"), (AxisType.Explicit,) * 2)
+MESH = jax.make_mesh(
+    (2, 4), ("rows", "columns"), (AxisType.Explicit,) * 2, devices=jax.devices("cpu")
+)
 EVERY_AXIS = PartitionSpec(MESH.axis_names)
 
 
@@ -79,6 +81,7 @@ def test_a_sharded_batch_of_solves(way):
 
 PROCESS = """
 import sys, jax, jax.numpy as jnp, fracax
+jax.config.update("jax_platforms", "cpu")
 jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
 mesh = jax.make_mesh((jax.device_count(),), ("hosts",))
 result = fracax.hmc_pso(

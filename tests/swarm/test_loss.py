@@ -1,3 +1,5 @@
+from common.losses import autodiff, cross_entropy, squared_error, zero_one
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +13,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from sklearn.datasets import load_diabetes, load_digits
 
 import fracax
-from common.losses import autodiff, cross_entropy, squared_error, zero_one
 from fracax.swarm import random
 from fracax.swarm.loss import batch
 from models import mlp
@@ -136,7 +137,7 @@ def test_vmap_and_bfloat16(adapt):
 @both_modes
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
 def test_sharded_batch(adapt, axis_type):
-    mesh = jax.make_mesh((8,), ("batch",), (axis_type,))
+    mesh = jax.make_mesh((8,), ("batch",), (axis_type,), devices=jax.devices("cpu"))
     sharding = NamedSharding(mesh, PartitionSpec("batch"))
     with jax.set_mesh(mesh):
         value, gradient = GRADIENT[adapt](*jax.device_put((LOGITS, LABELS), sharding), KEY)
@@ -151,7 +152,10 @@ def test_under_shard_map(adapt):
     def gradient(logits, labels):
         return GRADIENT[adapt](logits, labels, KEY)[1]
 
-    mesh, rows = jax.make_mesh((2,), ("batch",), (AxisType.Auto,)), PartitionSpec("batch")
+    mesh, rows = (
+        jax.make_mesh((2,), ("batch",), (AxisType.Auto,), devices=jax.devices("cpu")),
+        PartitionSpec("batch"),
+    )
     both = jax.jit(jax.shard_map(gradient, mesh=mesh, in_specs=rows, out_specs=rows))(
         LOGITS, LABELS
     )
