@@ -31,6 +31,7 @@ wheel-test:
 	cd build/wheel-test && bin/python -m doctest ../../README.md
 
 bench: .venv/bench.installed
+	$(BENCH).machine
 	$(BENCH).optimizers
 	$(BENCH).transforms
 	$(BENCH).throughput

@@ -21,7 +21,7 @@ KEY = jax.random.key(0)
 
 def costly(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """Rosenbrock's function after a million multiplications."""
-    return rosenbrock(x) + 1e-9 * jnp.tanh(jnp.resize(x, len(matrix)) @ matrix).sum()
+    return rosenbrock(x) + 1e-9 * jnp.tanh(jnp.resize(x, matrix.shape[:1]) @ matrix).sum()
 
 
 def options_table() -> None:
@@ -38,14 +38,15 @@ def options_table() -> None:
         "`popsize=1000`": {"popsize": 1000},
     }
     runs, costs = {}, {}
+    arguments: dict[str, Any]
     for name, case in cases.items():
-        arguments = {"fun": rosenbrock, "lower": -box, "upper": 5, "max_evals": BUDGET} | case
+        arguments = {"fun": rosenbrock, "lower": -box, "upper": 5, "max_evals": BUDGET, **case}
         runs[name] = solve = functools.partial(fracax.hmc_pso, **arguments, key=KEY)
         first = seconds(solve)
         memory = jax.jit(solve).lower().compile().memory_analysis().temp_size_in_bytes  # type: ignore[union-attr]
         costs[name] = (arguments["max_evals"], f"{first:.1f}", round(memory / 1e3))
     rows = [
-        [name, f"{time / costs[name][0] * 1e6:.2f}", *costs[name][1:]]  # type: ignore[operator]
+        [name, f"{time / costs[name][0] * 1e6:.2f}", *costs[name][1:]]
         for name, time in race(runs, rounds=3).items()
     ]
     publish("solver-options", ["", "µs an evaluation", "First call, s", "Temporaries, kB"], rows)

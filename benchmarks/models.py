@@ -166,7 +166,7 @@ def main() -> None:
         ("BERT-base, 8 x 64 tokens", bert_steps, 1, 4),
         ("ResNet-18, 32 images", resnet_steps, 1, 5),
     ]:
-        steps = build()  # type: ignore[operator]
+        steps = build()
         times = race(steps | {"torch": torch_finished(steps["torch"])}, rounds, repeats=2)
         added = [
             f"{times[n] / times['adam'] - 1:+.1%}" if n in times else ""

@@ -10,7 +10,7 @@ import optax
 import torch
 
 import fracax
-from benchmarks.report import publish, race, seconds
+from benchmarks.report import publish, publish_bars, race, seconds
 
 NU, EPS, RATE = 1.9, 1e-6, 1e-3
 GAMMA = math.gamma(2 - NU)
@@ -111,7 +111,7 @@ def torch_steps(is_adam: bool, arrays: list[np.ndarray]) -> dict[str, Callable[[
 
 
 def main() -> None:
-    rng, rows, costs = np.random.default_rng(0), [], []
+    rng, rows, costs, bars = np.random.default_rng(0), [], [], {}
     for model, shapes in {"ResNet-18": resnet18(), "BERT-base": bert_base()}.items():
         arrays = [1e-3 * rng.standard_normal(shape, np.float32) for shape in shapes]
         for name, ours, plain in OPTIMIZERS:
@@ -123,6 +123,7 @@ def main() -> None:
             first = {key: seconds(step) for key, step in steps.items()}
             times = race(steps)
             label = f"{name}, {model}"
+            bars[label] = {key: time / times["fracax"] for key, time in times.items()}
             own = times.pop("fracax")
             rows.append(
                 [
@@ -133,6 +134,7 @@ def main() -> None:
             )
             memory = [step.temporary_bytes() for step in in_jax.values()]
             costs.append([label, *memory, *(f"{first[key]:.1f}" for key in in_jax)])
+    publish_bars("optimizers", "Time of one update, over that of fracax", bars)
     publish("optimizer-times", ["ms", "fracax", "Optax, no factor", *list(times)[1:]], rows)
     publish(
         "optimizer-costs", ["", "Temporaries, bytes", "Optax's", "First call, s", "Optax's"], costs

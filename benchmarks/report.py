@@ -2,11 +2,12 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 from tabulate import tabulate
 
@@ -20,7 +21,7 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def race(
-    contenders: dict[str, Callable[[], Any]], rounds: int = 5, repeats: int = 3
+    contenders: Mapping[str, Callable[[], Any]], rounds: int = 5, repeats: int = 3
 ) -> dict[str, float]:
     """Median seconds for each. They take turns, so that a slow spell of the machine hits all."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -42,3 +43,18 @@ def publish(name: str, headers: Sequence[str], rows: Sequence[Sequence[Any]]) ->
         text = page.read_text(encoding="utf-8")
         if block.search(text):
             page.write_text(block.sub(lambda m: f"{m[1]}{table}\n{m[2]}", text), encoding="utf-8")
+
+
+def publish_bars(name: str, title: str, groups: dict[str, dict[str, float]]) -> None:
+    """On CPU, draws a group of bars for each case into the docs."""
+    if jax.default_backend() != "cpu":
+        return
+    contenders = list(next(iter(groups.values())))
+    figure, ax = plt.subplots(figsize=(8, 4), layout="constrained")
+    bars = {who: [group[who] for group in groups.values()] for who in contenders}
+    for container in ax.grouped_bar(bars, tick_labels=list(groups)).bar_containers:  # type: ignore[attr-defined]
+        ax.bar_label(container, fmt="{:.2g}", fontsize="small")
+    ax.set_title(title)
+    ax.legend()
+    figure.savefig(DOCS / f"{name}.png", dpi=90)
+    plt.close(figure)

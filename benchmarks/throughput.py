@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import fracax
-from benchmarks.report import publish, race, seconds
+from benchmarks.report import publish, publish_bars, race, seconds
 from fracax import stepwise
 
 # Dimensions, problems under `vmap` (0 for none), iterations.
@@ -69,7 +69,7 @@ def prepared(solve: Callable, problems: int) -> Callable[[], object]:
 
 
 def compare(table: str, peer: str, adapt: bool, cases: list[tuple[int, int, int]]) -> None:
-    rows = []
+    rows, bars = [], {}
     for dims, problems, iterations in cases:
         solve, batch = ours(dims, iterations, adapt)
         runs = {
@@ -78,12 +78,16 @@ def compare(table: str, peer: str, adapt: bool, cases: list[tuple[int, int, int]
         }
         first = [seconds(run) for run in runs.values()]
         times = list(race(runs).values())
+        label = f"{dims:,} dims\n{max(problems, 1):,} at once"
+        bars[label] = {"fracax": times[1] / times[0], f"evosax {peer}": 1.0}
         millions = batch * iterations * max(problems, 1) / 1e6
         rates = [f"{millions / time:.3g}" for time in times]
         compiles = [f"{a - b:.1f}" for a, b in zip(first, times, strict=True)]
         rows.append(
             [dims, max(problems, 1), batch, *rates, f"{times[1] / times[0]:.2f}x", *compiles]
         )
+    if adapt:
+        publish_bars("solver", "Evaluations a second, over those of evosax", bars)
     headers = ["Dimensions", "Problems", "Batch", "fracax, M/s", "evosax, M/s", "Ratio"]
     publish(table, [*headers, "fracax compile, s", "evosax compile, s"], rows)
 

@@ -51,13 +51,13 @@ def update_row(
 def nnx_step(optimizer: optax.GradientTransformation) -> Callable[[], jax.Array]:
     model, batch = Mlp(1000, 1500, 900, 200, 10, rngs=nnx.Rngs(0)), jnp.ones((128, 1000))
 
-    @functools.partial(nnx.jit, donate_argnums=(0, 1))
     def step(model: Mlp, optimizer: nnx.Optimizer, batch: jax.Array) -> jax.Array:
         loss, gradient = nnx.value_and_grad(lambda model: jnp.mean(model(batch) ** 2))(model)
         optimizer.update(model, gradient)
         return loss
 
-    return functools.partial(step, model, nnx.Optimizer(model, optimizer, wrt=nnx.Param), batch)
+    compiled: Callable = nnx.jit(step, donate_argnums=(0, 1))
+    return functools.partial(compiled, model, nnx.Optimizer(model, optimizer, wrt=nnx.Param), batch)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from common import options, report
+from common import options, report, text
 from common.optimizers import BASES, FRACTIONAL
 
 import bert_comparison
@@ -20,7 +20,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--encoding", default="utf-8-sig", help="of the text; the default is UTF-8")
 
     add = parser.add_argument_group("the comparison").add_argument
-    add("--dialogue", type=Path, default=Path(__file__).with_name("dialogue.txt"), help="its text")
+    add("--dialogue", type=Path, default=text.DIALOGUE, help="its text")
     add("--size", choices=bert_comparison.SIZES, default="small", help="of the model")
     add("--optimizers", choices=FRACTIONAL, nargs="+", default=list(FRACTIONAL), help="to compare")
     add("--orders", type=options.order, nargs="+", default=bert_comparison.ORDERS, help="likewise")

@@ -62,9 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> list[report.Row]:
     train, test = (
         split.take(slice(args.images)) for split in data.load(args.dataset, args.data_dir)
     )
-    channels = train.images.shape[-1]
-    build = jax.jit(lambda key: ResNet18(channels, data.CLASSES, args.width, rngs=nnx.Rngs(key)))
-    model = build(jax.random.key(args.seed))
+    model = ResNet18(train.images.shape[-1], data.CLASSES, args.width, rngs=nnx.Rngs(args.seed))
     trainer = Trainer(model, train, test, args.batch_size)
     size = optax.tree.size(nnx.state(model, nnx.Param))
     print(

@@ -10,6 +10,7 @@ from common.optimizers import FRACTIONAL
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 from tqdm.auto import tqdm
 
 import fracax
@@ -37,7 +38,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def validation_loss(x: jax.Array, name: str, steps: int, seed: int, splits: tuple) -> jax.Array:
     """One training run. The order is traced like the rate, so runs `vmap` over both."""
     (images, labels), held_out = splits
-    optimizer, loss = FRACTIONAL[name](10 ** x[1], nu=x[0]), autodiff(cross_entropy)
+    # At a constant rate, the last few batches would decide the result more than `x` does.
+    rate = optax.linear_schedule(10 ** x[1], 0, steps)
+    optimizer, loss = FRACTIONAL[name](rate, nu=x[0]), autodiff(cross_entropy)
     sizes, key = (images[0].size, HIDDEN, data.CLASSES), jax.random.key(seed)
     model = mlp.fit(sizes, optimizer, loss, (images, labels), key, steps, BATCH)
     return loss(model(held_out[0]), held_out[1], key)
@@ -98,7 +101,11 @@ def draw(
         *np.reshape(result.history.points, (-1, 2)).T, "wo", mec="black", label="Runs of hmc_pso"
     )
     ax.plot(*result.x, "r*", markersize=15, label="Its best")
-    ax.set(xlabel="Order", ylabel="Learning rate, log10", title=f"{args.optimizer}, {args.dataset}")
+    ax.set(
+        xlabel="Order",
+        ylabel="First learning rate, log10",
+        title=f"{args.optimizer}, {args.dataset}",
+    )
     ax.legend(loc="lower left")
     report.save_figure(args.output / "map.png", figure)
 

@@ -7,6 +7,7 @@ from fracax.swarm.loss.wrapper import swarm_loss
 from fracax.swarm.result import History, Result, Status
 from fracax.swarm.solve import hmc_pso
 
+__version__ = "0.1.0"
 __all__ = [
     "History",
     "Result",

@@ -4,8 +4,10 @@ import hypothesis
 import jax
 import pytest
 
-# Compiling is most of the tests' time, and XLA's older code generator takes half as long.
-os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# Compiling is most of the tests' time, and XLA's older code generator takes half as long. Later
+# versions have dropped it.
+if jax.__version__.startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 jax.config.update("jax_num_cpu_devices", 8)
 
 hypothesis.settings.register_profile(

@@ -58,7 +58,7 @@ class Trainer:
 
             def loss(weights: nnx.State) -> tuple[jax.Array, nnx.State]:
                 model = nnx.merge(self.graph, weights, state["statistics"], copy=True)
-                logits = model(images, train=True)  # type: ignore[operator]
+                logits = model(images, train=True)
                 key = jax.random.wrap_key_data(seeds, impl="threefry2x32")
                 return method.loss(logits, labels, key), nnx.state(model, nnx.BatchStat)
 
@@ -118,13 +118,13 @@ class Trainer:
 
     def _gather(self, data: Split, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         index = jax.lax.with_sharding_constraint(index, self.by_example)
-        return data.images[index].astype(jnp.float32) / 127.5 - 1, data.labels[index]  # type: ignore[return-value]
+        return data.images[index].astype(jnp.float32) / 127.5 - 1, data.labels[index]
 
     def _count_correct_in(
         self, weights: Any, statistics: Any, data: Split, index: jax.Array
     ) -> Any:
         images, labels = self._gather(data, index)
-        logits = nnx.merge(self.graph, weights, statistics)(images, train=False)  # type: ignore[operator]
+        logits = nnx.merge(self.graph, weights, statistics)(images, train=False)
         correct = jnp.sum((logits.argmax(axis=1) == labels) & (index < len(data.labels)))
         return jnp.where(jnp.isfinite(logits).all(), correct, jnp.nan)
 

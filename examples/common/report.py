@@ -18,7 +18,7 @@ def table(rows: Sequence[Row]) -> str:
     return tabulate(rows, headers="keys", tablefmt="github", floatfmt=".3g", missingval="")
 
 
-def mean_and_spread(values: Sequence[float] | np.ndarray, digits: int) -> str:
+def mean_and_spread(values: Sequence[Any] | np.ndarray, digits: int) -> str:
     """The mean and the standard deviation, as far as there are values for them."""
     if len(values) < 2:
         return "".join(f"{value:.{digits}f}" for value in values)

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from models.bert import IGNORED, Batch
 
+DIALOGUE = Path(__file__).parent.parent / "dialogue.txt"
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 MAX_BYTES = 2**27
 MASKED_SHARE = 0.15
@@ -61,9 +62,12 @@ class Pairs:
         tokenizer.encode_special_tokens = True
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        self.pad, unknown, self.first, self.separator, self.mask = map(
-            tokenizer.token_to_id, SPECIAL
-        )
+        special = [
+            number for name in SPECIAL if (number := tokenizer.token_to_id(name)) is not None
+        ]
+        if len(special) < len(SPECIAL):
+            raise InputError(f"The tokenizer must have the tokens {' '.join(SPECIAL)}.")
+        self.pad, unknown, self.first, self.separator, self.mask = special
         self.length, self.vocabulary = length, tokenizer.get_vocab_size()
         # A long sentence goes on in the next piece, so that no text is dropped.
         room = (length - 3) // 2
@@ -98,7 +102,9 @@ class Pairs:
         positions[: len(chosen)], labels[: len(chosen)] = chosen, tokens[chosen]
         # Eight in ten are hidden, one is replaced at random, and one is left.
         fate, strangers = rng.random(len(chosen)), rng.integers(self.vocabulary, size=len(chosen))
-        tokens[chosen] = np.select([fate < 0.8, fate < 0.9], [self.mask, strangers], tokens[chosen])
+        tokens[chosen] = np.select(
+            [fate < 0.8, fate < 0.9], [np.array(self.mask), strangers], tokens[chosen]
+        )
         segments = ((place > len(a) + 1) & (place < used)).astype(np.int32)
         return Batch(tokens, segments, place < used, positions, labels, np.int32(is_random))
 

@@ -56,7 +56,8 @@ class Space:
     def present(self, rows: jax.Array) -> Any:
         """Points along the last axis, as the user sees them: rounded, and in their pytree."""
         if self.integer is not None:
-            rows = jnp.where(self.integer, jnp.round(rows), rows)
+            whole = jnp.where(jnp.abs(rows) <= 0.5, 0, jnp.round(rows))  # Never -0.
+            rows = jnp.where(self.integer, whole, rows)
         return self.layout.unflatten(rows)
 
     def scatter(self, seed: random.Seed, name: str, count: int) -> jax.Array:

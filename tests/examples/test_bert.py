@@ -5,7 +5,6 @@ import unicodedata
 from common import text
 from common.options import InputError
 
-import jax
 import numpy as np
 import pytest
 import torch
@@ -14,10 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bert as script
-from models import bert, bert_files
-from tests.examples.scripts import ROOT
+from benchmarks.pretrained_bert import largest_difference
 
-LINES = (ROOT / "examples/dialogue.txt").read_text(encoding="utf-8").splitlines()
+LINES = text.DIALOGUE.read_text(encoding="utf-8").splitlines()
 TOKENIZER = text.word_tokenizer(LINES)
 PAIRS = text.Pairs(LINES, TOKENIZER, 32)
 
@@ -37,25 +35,7 @@ def folder(tmp_path_factory):
 
 
 def assert_matches_transformers(folder):
-    batch, (ours, _) = PAIRS.batch(np.random.default_rng(0), 6), bert_files.load(folder)
-    rows, slots = np.nonzero(batch.labels != bert.IGNORED)
-    labels = np.full(batch.tokens.shape, -100)
-    labels[rows, batch.positions[rows, slots]] = batch.labels[rows, slots]
-    inputs = {
-        "input_ids": batch.tokens,
-        "attention_mask": batch.present,
-        "token_type_ids": batch.segments,
-        "labels": labels,
-        "next_sentence_label": batch.is_random,
-    }
-    with torch.no_grad():
-        model = transformers.BertForPreTraining.from_pretrained(folder).eval()
-        theirs = model(**{name: torch.tensor(value).long() for name, value in inputs.items()})
-    (tokens, sentences), losses = jax.jit(lambda m: (m(batch), bert.losses(m, batch)))(ours)
-    expected = np.take_along_axis(theirs.prediction_logits.numpy(), batch.positions[..., None], 1)
-    np.testing.assert_allclose(tokens, expected, atol=1e-4, rtol=0)
-    np.testing.assert_allclose(sentences, theirs.seq_relationship_logits, atol=1e-4, rtol=0)
-    np.testing.assert_allclose(sum(losses), theirs.loss, atol=1e-4)
+    assert largest_difference(folder, PAIRS.batch(np.random.default_rng(0), 6)) < 1e-4
 
 
 def test_matches_transformers(folder):

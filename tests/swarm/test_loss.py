@@ -98,6 +98,17 @@ def test_reaches_across_a_wide_plateau():
     assert not slope(lambda output, target: 3.0, LOGITS, None).any()
 
 
+def test_a_class_far_behind_is_still_pulled_up():
+    logits, labels = (
+        jnp.array([[0.1, 0.0, -3.0], [0.1, 0.0, -3.0], [5.0, 0.0, 0.0]]),
+        jnp.array([1, 2, 0]),
+    )
+    gradient = slope(zero_one, logits, labels)
+    assert gradient[0, 1] < 0
+    assert gradient[1, 2] < 0
+    assert not gradient[2].any()
+
+
 def test_loss_is_only_evaluated():
     def opaque(logits, label):
         def margin(logits, label):
@@ -140,7 +151,8 @@ def test_sharded_batch(adapt, axis_type):
     mesh = jax.make_mesh((8,), ("batch",), (axis_type,), devices=jax.devices("cpu"))
     sharding = NamedSharding(mesh, PartitionSpec("batch"))
     with jax.set_mesh(mesh):
-        value, gradient = GRADIENT[adapt](*jax.device_put((LOGITS, LABELS), sharding), KEY)
+        logits, labels = jax.device_put((LOGITS, LABELS), sharding)
+        value, gradient = jax.value_and_grad(BLACK_BOX[adapt])(logits, labels, KEY)
     assert gradient.sharding.is_equivalent_to(sharding, 2)
     alone = GRADIENT[adapt](LOGITS, LABELS, KEY)
     np.testing.assert_allclose(value, alone[0], rtol=1e-6)

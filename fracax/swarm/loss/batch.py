@@ -1,6 +1,7 @@
 """A batch of outputs as rows of numbers, with its targets and weights."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -45,10 +46,10 @@ class Batch:
         return jnp.sum(jnp.where(self.counted, values, 0) * shares)
 
     def target_rows(self) -> jax.Array | None:
-        """The targets as rows like the outputs', if they have as many numbers."""
-        if Layout.of(self.targets, 1).dims != self.layout.dims:
-            return None
+        """The targets as rows like the outputs', if each leaf has as many numbers."""
         leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
+        if [leaf.shape[1] for leaf in leaves] != list(map(math.prod, self.layout.shapes)):
+            return None
         return jnp.concatenate([leaf.astype(self.rows.dtype) for leaf in leaves], axis=1)
 
     def losses(self, loss_fn: LossFn, rows: jax.Array) -> jax.Array:
@@ -82,7 +83,7 @@ class Batch:
 
 def check(outputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
     """Returns the three as arrays that agree on the number of examples."""
-    outputs, targets = as_arrays("outputs", outputs), as_arrays("targets", targets)
+    outputs, targets = _arrays("outputs", outputs), _arrays("targets", targets)
     leaves = jax.tree.leaves(outputs)
     if not leaves or any(leaf.ndim == 0 or leaf.size == 0 for leaf in leaves):
         raise ValueError("`outputs` needs a leading axis of examples, and must not be empty.")
@@ -97,12 +98,20 @@ def check(outputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
                     f"has {count} examples on its leading axis."
                 )
     if weights is not None:
-        weights = as_arrays("weights", weights)
+        weights = _arrays("weights", weights)
         if getattr(weights, "shape", None) != (count,):
             raise ValueError(
                 f"`weights` needs one number for each of the {count} examples, but has shape "
                 f"{np.shape(weights)}. For class weights, pass `class_weights[labels]`."
             )
-        if namespace(weights) is np and not np.all((weights >= 0) & np.isfinite(weights)):
+        if namespace(weights) is np and not np.all(
+            np.isfinite(weights) & np.greater_equal(weights, 0)
+        ):
             raise ValueError("`weights` must be finite and not negative.")
     return outputs, targets, weights
+
+
+def _arrays(name: str, tree: Any) -> Any:
+    """JAX's arrays stay on their devices."""
+    is_ready = all(isinstance(leaf, jax.Array) and leaf.ndim for leaf in jax.tree.leaves(tree))
+    return tree if is_ready else as_arrays(name, tree)

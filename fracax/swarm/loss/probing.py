@@ -8,7 +8,7 @@ from fracax.swarm.adaptive.orbits import mirror
 from fracax.swarm.loss.batch import Batch, LossFn
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
-_WIDENING, _MAX_WIDENINGS = 4.0, 8
+_WIDENING, _WIDEST = 4.0, 4.0**8
 _LEAST_SUCCESS = 0.02
 
 
@@ -29,19 +29,30 @@ def gradient(
     reach = signs * (_choose_radius(batch) if radius is None else radius.astype(dtype))
     ways, losses = directions[:, None], losses[None]
 
-    def probe(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        step = reach * _WIDENING ** carry[0]
-        values = batch.map(lambda way: batch.losses(loss_fn, batch.rows + step * way), ways)
-        return carry[0] + 1, jnp.where(batch.counted[None], _changes(values, losses), 0)
+    def is_flat(changes: jax.Array) -> jax.Array:
+        return jnp.all(changes == 0, axis=0, keepdims=True) & batch.counted[None]
 
-    # A loss may be flat far around every output, and a zero gradient would never leave.
-    rounds, changes = jax.lax.while_loop(
-        lambda carry: (carry[0] <= _MAX_WIDENINGS) & jnp.all(carry[1] == 0),
-        probe,
-        (jnp.zeros([], dtype), jnp.zeros_like(losses).repeat(popsize, axis=0)),
-    )
-    # That far out, an example with nothing to gain is left alone.
-    changes = jnp.where((rounds == 1) | (changes.min(axis=0, keepdims=True) < 0), changes, 0)
+    def probe(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        width, known = carry
+        values = batch.map(
+            lambda way: batch.losses(loss_fn, batch.rows + width * reach * way), ways
+        )
+        changes = jnp.where(batch.counted[None], _changes(values, losses), 0)
+        # Further out, a gain counts for less, and an example with nothing to gain is left alone.
+        matters = (width == 1) | (changes.min(axis=0, keepdims=True) < 0)
+        return width * _WIDENING, jnp.where(is_flat(known) & matters, changes / width, known)
+
+    def widens(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
+        """Once for any example on a plateau, or a class that starts far behind is never learned.
+
+        Further only while the whole batch is, since a zero gradient would never leave.
+        """
+        width, known = carry
+        widest = jnp.where(jnp.all(known == 0), _WIDEST, _WIDENING)
+        return is_flat(known).any() & (width <= widest)
+
+    start = jnp.ones([], dtype), jnp.zeros_like(losses).repeat(popsize, axis=0)
+    _, changes = jax.lax.while_loop(widens, probe, start)
     return signs * jnp.matmul(_pulls(changes).T, directions, precision="highest") / popsize
 
 

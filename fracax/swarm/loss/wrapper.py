@@ -37,7 +37,7 @@ def swarm_loss(
         loss_fn: `loss_fn(output, target)` returns a scalar for one example. It gets outputs in at
             least float32, and may be flat, discontinuous or NaN.
         adapt: `False` is the published method, which pulls the outputs towards the labels.
-        popsize: Evaluations for each example: an even number, by default 64. With `adapt=False`,
+        popsize: Probes about each output: an even number, by default 64. With `adapt=False`,
             the number of swarm particles, by default 10.
         radius: The probes' standard deviation. By default half that of the errors if the targets
             are shaped like the outputs, and otherwise 0.5. With `adapt=False`, that of the first

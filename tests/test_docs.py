@@ -1,0 +1,32 @@
+"""Doctest runs the Python samples. The commands would take hours, so their options are checked."""
+
+import importlib
+import re
+import shlex
+
+import pytest
+
+from tests.examples.scripts import ROOT
+
+TEXT = "\n".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+
+
+def test_every_python_sample_is_a_doctest():
+    assert set(re.findall(r"^```(\w+)", TEXT, re.MULTILINE)) == {"pycon", "sh"}
+
+
+@pytest.mark.parametrize(
+    ("script", "options"),
+    sorted(set(re.findall(r"python examples/(bert|gan|resnet18|tune_order)\.py([^`\n]*)", TEXT))),
+)
+def test_commands_parse(script, options):
+    assert importlib.import_module(script).parse(shlex.split(options)).output
+
+
+def test_commands_exist():
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE)
+    assert set(re.findall(r"(?:^|`)make ([\w-]+)", TEXT, re.MULTILINE)) <= set(targets)
+    for module in re.findall(r"python -m ([\w.]+)", TEXT):
+        assert importlib.util.find_spec(module)
+    for script in re.findall(r"examples/\w+\.py", TEXT):
+        assert (ROOT / script).is_file()
