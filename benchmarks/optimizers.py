@@ -43,6 +43,7 @@ class JaxStep:
 
         params, self.gradients = ([jax.numpy.array(a) for a in arrays] for _ in range(2))
         self.carry = (params, optimizer.init(params))
+        jax.block_until_ready((self.carry, self.gradients))
         self.step = jax.jit(step, donate_argnums=(0, 1))
 
     def __call__(self) -> tuple:

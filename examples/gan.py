@@ -22,9 +22,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = options.new_parser(__doc__, "gan")
     options.add_data(parser, [name for name in data.NAMES if "mnist" in name])
     add = parser.add_argument
-    add("--optimizer", choices=FRACTIONAL, default="fsgd", help="of a single run")
-    add("--nu", type=options.order, default=1.9, help="the order of a single run")
-    add("--learning-rate", type=options.positive, default=1e-2, help="of a single run")
+    add("--optimizer", choices=FRACTIONAL, default="fadam", help="of a single run")
+    add("--nu", type=options.order, default=0.9, help="the order of a single run")
+    add("--learning-rate", type=options.positive, default=PAPER_RATE, help="of a single run")
     add("--basis", choices=BASES, default="gradient", help="Algorithm 1 has `parameter`")
     add("--minimax", action="store_true", help="Algorithm 1's generator loss, which saturates")
     add(

@@ -92,14 +92,16 @@ def tell(
         constraints: A row of `num_constraints` numbers for each point, feasible up to 0.
         equalities: A row of `num_equalities` numbers for each point.
     """
-    if _is_concrete(state.stopped) and np.all(np.asarray(state.stopped)):
+    if _is_concrete(state.stopped) and np.asarray(state.stopped).all():
         raise ValueError("The search has stopped. Check `done(state)`, then take `result(state)`.")
     _check_points(state, points)
     count = state.solver.setup.method.batch_size
     values = _table("values", values, count, 1)[:, 0]
     constraints = _table("constraints", constraints, count, state.num_constraints)
     equalities = _table("equalities", equalities, count, state.num_equalities)
-    return _tell(state, values, constraints, equalities)
+    changed, asked, stopped = _tell(state.solver, values, constraints, equalities)
+    solver = step.State(state.solver.setup, *changed)
+    return State(solver, asked, stopped, state.num_constraints, state.num_equalities)
 
 
 def done(state: State) -> jax.Array:
@@ -113,31 +115,32 @@ def result(state: State) -> Result:
     return step.conclude(state.solver)
 
 
-def _wrap(solver: step.State, num_constraints: int, num_equalities: int) -> State:
-    asked = solver.setup.space.present(step.pending(solver).T)
-    return State(solver, asked, ~solver.tally.running, num_constraints, num_equalities)
+def _outlook(solver: step.State) -> tuple[Any, jax.Array]:
+    """What `ask` and `done` return."""
+    return solver.setup.space.present(step.pending(solver).T), ~solver.tally.running
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _init(setup: Any, key: jax.Array, num_constraints: int, num_equalities: int) -> State:
     solver = step.start(setup, key, num_constraints + 2 * num_equalities)
-    return _wrap(solver, num_constraints, num_equalities)
+    return State(solver, *_outlook(solver), num_constraints, num_equalities)
 
 
 @jax.jit
-def _tell(state: State, values: jax.Array, constraints: Any, equalities: Any) -> State:
+def _tell(solver: step.State, values: jax.Array, constraints: Any, equalities: Any) -> tuple:
+    """Most of a call's time goes on passing arrays, so the unchanged setup is not returned."""
+    setup = solver.setup
     constraints, equalities = jax.tree.map(lambda rows: rows.T, (constraints, equalities))
-    inequalities = as_inequalities(constraints, equalities, state.solver.setup.equality_tol)
-    setup = state.solver.setup
+    inequalities = as_inequalities(constraints, equalities, setup.equality_tol)
 
     def advance(_: jax.Array, changing: tuple) -> tuple:
         return step.advance(step.State(setup, *changing), values, inequalities)[1:]
 
     # XLA rounds a loop's body a little differently from straight code, so this is a loop too, of
     # one iteration while any problem runs.
-    iterations = any_problem(state.solver.tally.running).astype(int)
-    solver = step.State(setup, *jax.lax.fori_loop(0, iterations, advance, state.solver[1:]))
-    return _wrap(solver, state.num_constraints, state.num_equalities)
+    iterations = any_problem(solver.tally.running).astype(int)
+    changed = jax.lax.fori_loop(0, iterations, advance, solver[1:])
+    return changed, *_outlook(step.State(setup, *changed))
 
 
 def _is_concrete(array: Any) -> bool:

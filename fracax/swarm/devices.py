@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import AxisType, Mesh, PartitionSpec
 
 from fracax.swarm.ranking import Tree, select
 
@@ -27,23 +27,21 @@ def spread(evaluate: Callable, mesh: Mesh | None) -> Callable:
     # Unchecked, so that the user's objective need not know that it runs under `shard_map`.
     return jax.shard_map(
         share,
+        mesh=Mesh(mesh.devices, axes, (AxisType.Auto,) * len(axes)),
         in_specs=(whole, PartitionSpec(None, axes), PartitionSpec(axes)),
         out_specs=whole,
         check_vma=False,
     )
 
 
-def with_automatic_sharding(function: Callable, mesh: Mesh | None, *inputs: Any) -> Any:
+def with_automatic_sharding(function: Callable, *inputs: Any) -> Any:
     """Leaves the inside of a solve to the compiler: explicit axes have no rule for its indexing."""
     meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(inputs)]
-    meshes = [jax.sharding.get_abstract_mesh(), *meshes] if mesh is None else [mesh.abstract_mesh]
-    current = next((each for each in meshes if not each.empty), None)
-    if current is None:
+    explicit = [mesh for mesh in (jax.sharding.get_abstract_mesh(), *meshes) if mesh.explicit_axes]
+    if not explicit:
         return function(*inputs)
-    if current.explicit_axes:
-        function = jax.sharding.auto_axes(function, out_sharding=PartitionSpec())
-    with jax.sharding.use_abstract_mesh(current):
-        return function(*inputs)
+    with jax.sharding.use_abstract_mesh(explicit[0]):
+        return jax.sharding.auto_axes(function, out_sharding=PartitionSpec())(*inputs)
 
 
 def varying(tree: Tree) -> Tree:

@@ -149,7 +149,7 @@ class Plan(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _solve(plan: Plan, *inputs: Any) -> Result:
-    return devices.with_automatic_sharding(functools.partial(_loop, plan), plan.mesh, *inputs)
+    return devices.with_automatic_sharding(functools.partial(_loop, plan), *inputs)
 
 
 def _loop(plan: Plan, objective: Objective, setup: Setup, key: jax.Array) -> Result:

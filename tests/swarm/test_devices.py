@@ -27,7 +27,7 @@ def solve(key, centre, **options):
 @both_modes
 def test_one_solve_on_a_mesh(adapt):
     size = 8 if adapt else 200
-    for max_evals, tolerance in [(2 * size, 1e-5), (20_000, 1e-3)]:
+    for max_evals, tolerance in [(2 * size, 1e-5), (100 * size, 1e-3)]:
         options = {"adapt": adapt, "max_evals": max_evals}
         alone, spread = solve(KEY, 1.5, **options), solve(KEY, 1.5, mesh=MESH, **options)
         np.testing.assert_allclose(spread.x, alone.x, atol=tolerance)

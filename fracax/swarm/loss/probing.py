@@ -40,7 +40,7 @@ def gradient(
         changes = jnp.where(batch.counted[None], _changes(values, losses), 0)
         # Further out, a gain counts for less, and an example with nothing to gain is left alone.
         matters = (width == 1) | (changes.min(axis=0, keepdims=True) < 0)
-        return width * _WIDENING, jnp.where(is_flat(known) & matters, changes / width, known)
+        return width * _WIDENING, jnp.where(is_flat(known) & matters, changes / width**2, known)
 
     def widens(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
         """Once for any example on a plateau, or a class that starts far behind is never learned.
