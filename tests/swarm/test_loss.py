@@ -89,6 +89,25 @@ def test_probes_outside_the_domain():
     np.testing.assert_array_equal(jnp.sign(gradient), [-1, -1, 0, 1])
 
 
+def test_probes_shrink_to_fit_a_narrow_domain():
+    def on_probabilities(chances, label):
+        return -jnp.log(jnp.where(jnp.arange(5) == label, chances, 1 - chances)).sum()
+
+    chances = jax.nn.softmax(LOGITS)
+    exact = jax.grad(autodiff(on_probabilities))(chances, LABELS, KEY)
+    assert cosine(slope(on_probabilities, chances, LABELS), exact) > 0.8
+
+
+def test_probes_that_fail_at_random():
+    def flaky(logits, label):
+        is_output = jnp.isin(logits[0], LOGITS)
+        fails = ~is_output & (jnp.sin(1e9 * logits.sum()) > 0.5)
+        return jnp.where(fails, jnp.nan, cross_entropy(logits, label))
+
+    exact = jax.grad(autodiff(cross_entropy))(LOGITS, LABELS, KEY)
+    assert cosine(slope(flaky, LOGITS, LABELS), exact) > 0.6
+
+
 def test_reaches_across_a_wide_plateau():
     def coarse(output, target):
         return jnp.abs(jnp.round(output / 1000) - target)

@@ -1,5 +1,7 @@
 """The default gradient: mirrored pairs on orbits about each output, weighted by their losses."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -8,7 +10,8 @@ from fracax.swarm.adaptive.orbits import mirror
 from fracax.swarm.loss.batch import Batch, LossFn
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
-_WIDENING, _WIDEST = 4.0, 4.0**8
+_ZOOM, _MAX_ZOOM = 4.0, 4.0**8
+_MOST_FAILURES = 0.1
 _LEAST_SUCCESS = 0.02
 
 
@@ -27,33 +30,50 @@ def gradient(
     directions = mirror(random.normal(seed, "orbits", (batch.layout.dims, popsize), dtype)).T
     signs = jnp.sign(random.uniform(seed, "signs", batch.rows.shape, dtype) - 0.5)
     reach = signs * (_choose_radius(batch) if radius is None else radius.astype(dtype))
-    ways, losses = directions[:, None], losses[None]
+
+    def evaluate(widths: jax.Array) -> jax.Array:
+        steps = widths.T * reach
+        return batch.map(
+            lambda way: batch.losses(loss_fn, batch.rows + steps * way[None]), directions
+        )
+
+    changes = _probe(evaluate, losses[None], batch.counted[None], popsize)
+    return signs * jnp.matmul(_pulls(changes).T, directions, precision="highest") / popsize
+
+
+def _probe(
+    evaluate: Callable[[jax.Array], jax.Array], losses: jax.Array, counted: jax.Array, popsize: int
+) -> jax.Array:
+    """The changes of loss, a column for each example. Those that learn nothing are probed again.
+
+    An example on a plateau looks further once, or a class that starts far behind is never learned.
+    It goes on only while the whole batch is flat. One that is cramped by the edge of the loss's
+    domain looks closer, until its probes fit.
+    """
 
     def is_flat(changes: jax.Array) -> jax.Array:
-        return jnp.all(changes == 0, axis=0, keepdims=True) & batch.counted[None]
+        return jnp.all(changes == 0, axis=0, keepdims=True) & counted
 
-    def probe(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        width, known = carry
-        values = batch.map(
-            lambda way: batch.losses(loss_fn, batch.rows + width * reach * way), ways
-        )
-        changes = jnp.where(batch.counted[None], _changes(values, losses), 0)
+    def repeats(carry: tuple) -> jax.Array:
+        zoom, known, cramped = carry
+        may_widen = (zoom <= _ZOOM) | jnp.all(known == 0)
+        return (zoom <= _MAX_ZOOM) & (cramped.any() | (is_flat(known).any() & may_widen))
+
+    def probe(carry: tuple) -> tuple:
+        zoom, known, cramped = carry
+        values = evaluate(jnp.where(cramped, 1 / zoom, zoom))
+        changes = jnp.where(counted, _changes(values, losses), 0)
+        failed = jnp.mean(~jnp.isfinite(values), axis=0, keepdims=True) > _MOST_FAILURES
         # Further out, a gain counts for less, and an example with nothing to gain is left alone.
-        matters = (width == 1) | (changes.min(axis=0, keepdims=True) < 0)
-        return width * _WIDENING, jnp.where(is_flat(known) & matters, changes / width**2, known)
+        gains = (zoom == 1) | (changes.min(axis=0, keepdims=True) < 0)
+        known = jnp.where(~cramped & is_flat(known) & gains, changes / zoom**2, known)
+        known = jnp.where(cramped & ~failed & ~is_flat(changes), changes * zoom, known)
+        cramped = (cramped | (zoom == 1)) & failed & counted & jnp.isfinite(losses)
+        return zoom * _ZOOM, known, cramped
 
-    def widens(carry: tuple[jax.Array, jax.Array]) -> jax.Array:
-        """Once for any example on a plateau, or a class that starts far behind is never learned.
-
-        Further only while the whole batch is, since a zero gradient would never leave.
-        """
-        width, known = carry
-        widest = jnp.where(jnp.all(known == 0), _WIDEST, _WIDENING)
-        return is_flat(known).any() & (width <= widest)
-
-    start = jnp.ones([], dtype), jnp.zeros_like(losses).repeat(popsize, axis=0)
-    _, changes = jax.lax.while_loop(widens, probe, start)
-    return signs * jnp.matmul(_pulls(changes).T, directions, precision="highest") / popsize
+    nothing = jnp.zeros_like(losses)
+    start = jnp.ones([], losses.dtype), nothing.repeat(popsize, axis=0), nothing > 0
+    return jax.lax.while_loop(repeats, probe, start)[1]
 
 
 def _choose_radius(batch: Batch) -> jax.Array:
@@ -98,7 +118,6 @@ def _pulls(changes: jax.Array) -> jax.Array:
     unit = jnp.abs(changes).max()
     changes = changes / jnp.where(unit > 0, unit, 1)
     worst, best = changes.max(axis=0, keepdims=True), changes.min(axis=0, keepdims=True)
-    success = (worst - changes.mean(axis=0, keepdims=True)) / jnp.where(
-        worst > best, worst - best, 1
-    )
+    mean = changes.mean(axis=0, keepdims=True)
+    success = (worst - mean) / jnp.where(worst > best, worst - best, 1)
     return (changes - worst) / (success + _LEAST_SUCCESS)
