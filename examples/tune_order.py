@@ -29,7 +29,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--steps", type=options.count, default=200, help="of each training run")
     add("--grid", type=options.count, default=16, help="points along each side; at least 4")
     add("--searches", type=options.count, default=1, help="repeats of the search, with other keys")
-    args = options.parse(parser, arguments, dataset="mnist-5k", steps=50, grid=12)
+    args = options.parse(parser, arguments, dataset="mnist-5k", steps=50)
     if args.grid < 4:
         parser.error("--grid must be at least 4")
     return args

@@ -1,8 +1,11 @@
+import statistics
+
 import tune_order
 
 
 def test_search_matches_a_grid_four_times_as_large(tmp_path):
-    grid, search = tune_order.main(["--quick", f"--output={tmp_path}"])
-    assert search["runs"] <= grid["runs"] / 4
-    assert search["validation loss"] < 1.1 * grid["validation loss"]
+    grid, *searches = tune_order.main(["--quick", "--searches=5", f"--output={tmp_path}"])
+    assert max(search["runs"] for search in searches) <= grid["runs"] / 4
+    losses = [search["validation loss"] for search in searches]
+    assert statistics.median(losses) < 1.03 * grid["validation loss"]
     assert (tmp_path / "map.png").exists()

@@ -87,7 +87,7 @@ mesh = jax.make_mesh((jax.device_count(),), ("hosts",))
 result = fracax.hmc_pso(
     lambda x: jnp.sum((x - 1.5) ** 2), [-5] * 3, 5, key=jax.random.key(0), target=1e-8, mesh=mesh
 )
-print("result", mesh.size, result.nfev, *result.x.addressable_data(0))
+print("result", mesh.size, int(result.nfev), *result.x.tolist())
 """
 
 
