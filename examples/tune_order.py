@@ -18,7 +18,7 @@ from models import mlp
 
 # The order, and the learning rate's logarithm.
 LOWER, UPPER = [0.1, -4.0], [1.9, 1.0]
-HIDDEN, BATCH, POPSIZE = 32, 64, 4
+HIDDEN, BATCH, POPSIZE = 32, 64, 8
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -27,11 +27,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--optimizer", choices=FRACTIONAL, default="fsgd", help="to tune")
     add("--steps", type=options.count, default=200, help="of each training run")
-    add("--grid", type=options.count, default=16, help="points along each side; at least 4")
+    add("--grid", type=options.count, default=16, help="points along each side; at least 6")
     add("--searches", type=options.count, default=1, help="repeats of the search, with other keys")
     args = options.parse(parser, arguments, dataset="mnist-5k", steps=50)
-    if args.grid < 4:
-        parser.error("--grid must be at least 4")
+    if args.grid < 6:
+        parser.error("--grid must be at least 6")
     return args
 
 
@@ -72,6 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> list[report.Row]:
             args=(splits,),
             max_evals=budget,
             popsize=POPSIZE,
+            hmc=False,  # Eight batches are too few for the orbits to learn their shape.
             history=budget // POPSIZE,
             progress=True,
         )
