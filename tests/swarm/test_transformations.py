@@ -80,7 +80,7 @@ def test_chunks_bound_memory_and_keep_the_result():
 
     def costly(x):
         matrix = jnp.sin(x[0] * data[:, None] + x[1] * data[None])
-        return jnp.sum(matrix @ matrix)
+        return jnp.linalg.slogdet(matrix + 300 * jnp.eye(300))[1]  # XLA cannot fuse this away.
 
     def compiled(chunk_size):
         def solve(key):
