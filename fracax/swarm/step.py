@@ -61,6 +61,8 @@ def advance(state: State, values: jax.Array, constraints: jax.Array | None) -> S
     """Takes the values of the pending batch, and its constraints with a column for each point."""
     units = state.units
     if constraints is not None and units is not None:
+        # Fused with the user's code, the sums below would round differently than under ask/tell.
+        values, constraints = jax.lax.optimization_barrier((values, constraints))
         spreads = deviation(constraints)
         units = jnp.where((state.tally.nit == 0) & (spreads > 0), spreads, units)
     batch, breach = tally.score(pending(state), values, constraints, units)
