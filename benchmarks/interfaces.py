@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 import fracax
 from benchmarks.report import publish, race, seconds
-from benchmarks.throughput import rosenbrock
+from benchmarks.throughput import batch_size, rosenbrock
 from fracax import stepwise
 
 DIMS, BUDGET, BATCHES = 20, 60_000, 200
@@ -53,7 +53,7 @@ def options_table() -> None:
 
 
 def ask_and_tell(dims: int) -> dict[str, Callable[[], Any]]:
-    box = np.full(dims, 5.0)
+    box, size = np.full(dims, 5.0), batch_size(dims)
 
     def values(points: Any) -> np.ndarray:
         return np.abs(np.asarray(points) - 1).sum(axis=1)
@@ -66,7 +66,6 @@ def ask_and_tell(dims: int) -> dict[str, Callable[[], Any]]:
         return state
 
     def theirs() -> None:
-        size = len(stepwise.ask(stepwise.init(-box, box, key=KEY)))
         search = cma.CMAEvolutionStrategy(
             0 * box, 2, {"bounds": [-5, 5], "popsize": size, "verbose": -9}
         )
@@ -92,9 +91,7 @@ def calls_table() -> None:
     ).values()
     rows.append(["A tiny solve, repeated", f"{own * 1e6:.0f}", f"under `jit`: {other * 1e6:.0f}"])
 
-    points = jax.random.normal(
-        KEY, (BATCHES, len(stepwise.ask(stepwise.init(-box, box, key=KEY))), DIMS)
-    )
+    points = jax.random.normal(KEY, (BATCHES, batch_size(DIMS), DIMS))
     alone = jax.jit(
         lambda points, m: jax.lax.map(lambda xs: jax.vmap(costly, (0, None))(xs, m), points)
     )

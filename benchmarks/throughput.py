@@ -30,10 +30,14 @@ def rosenbrock(x: jax.Array) -> jax.Array:
     return jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
 
+def batch_size(dims: int, adapt: bool = True) -> int:
+    return len(stepwise.ask(stepwise.init(np.zeros(dims), 1, key=jax.random.key(0), adapt=adapt)))
+
+
 def ours(dims: int, iterations: int, adapt: bool) -> tuple[Callable, int]:
     """A solver of one key, and its batch size."""
     box = np.full(dims, 5.0)
-    batch = len(stepwise.ask(stepwise.init(-box, box, key=jax.random.key(0), adapt=adapt)))
+    batch = batch_size(dims, adapt)
 
     def solve(key: jax.Array) -> fracax.Result:
         return fracax.hmc_pso(
