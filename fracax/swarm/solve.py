@@ -86,8 +86,8 @@ def hmc_pso(
         leapfrog_steps: With `adapt=False`, the points of each trajectory; by default 100.
         step_size: With `adapt=False`, the leapfrog step in the units of `x`; by default 0.001.
         chunk_size: Evaluate at most this many points at once on a device, to bound memory.
-        mesh: Share each batch out among this mesh's devices. Their number must divide `popsize`,
-            whose default is rounded up to suit.
+        mesh: Share each batch out among this mesh's devices. Their number must divide the
+            batch's size; the default `popsize` is rounded up to suit.
         history: Keep up to this many snapshots of the search in `result.history`.
         progress: Show a progress bar. Needs `fracax[progress]`.
 

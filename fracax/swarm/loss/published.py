@@ -3,13 +3,13 @@
 import jax
 import jax.numpy as jnp
 
-from fracax.swarm import random
+from fracax.swarm import random, tally
 from fracax.swarm.devices import varying
 from fracax.swarm.layout import Layout
 from fracax.swarm.loss.batch import Batch, LossFn
 from fracax.swarm.method import Feedback
 from fracax.swarm.published import LEAPFROG_STEPS, OWN_PULL, STEP_SIZE, SWARM_PULL, Published
-from fracax.swarm.ranking import Scored, beats, best_of, keep_better, unscored
+from fracax.swarm.ranking import beats, best_of, keep_better, unscored
 from fracax.swarm.space import Space
 
 ITERATIONS, ETA = 5, 0.4
@@ -29,10 +29,10 @@ def gradient(
     def mean_loss(point: jax.Array) -> jax.Array:
         return batch.mean(batch.losses(loss_fn, point.reshape(batch.rows.shape)))
 
-    def iterate(carry: tuple, _: None) -> tuple[tuple, jax.Array]:
+    def iterate(carry: tuple, unused: None) -> tuple[tuple, jax.Array]:
         seed, search, points, best = carry
         values = batch.map(mean_loss, points.T).astype(float)
-        scored = Scored(points, jnp.where(jnp.isnan(values), jnp.inf, values), None)
+        scored, _ = tally.score(points, values, None, None)
         leader = best_of(scored)
         feedback = Feedback(scored, None, keep_better(best, leader), beats(leader, best))
         r1, r2 = search.draws.pulls.reshape(2, -1).mean(axis=1)
