@@ -3,7 +3,7 @@
 from fracax import stepwise
 from fracax.fractional.optimizers import fadadelta, fadam, fadamw, fadan, frmsprop, fsgd
 from fracax.fractional.transform import ScaleByCaputoState, scale_by_caputo
-from fracax.swarm.loss.wrapper import swarm_loss
+from fracax.loss.wrapper import swarm_loss
 from fracax.swarm.result import History, Result, Status
 from fracax.swarm.solve import hmc_pso
 

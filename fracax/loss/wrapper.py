@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from fracax.loss import probing, published
+from fracax.loss.batch import Batch, LossFn, check
 from fracax.swarm import random
-from fracax.swarm.loss import probing, published
-from fracax.swarm.loss.batch import Batch, LossFn, check
 from fracax.swarm.options import MAX_NUMBERS, static_count
 from fracax.swarm.published import LEAPFROG_STEPS
 

@@ -13,8 +13,8 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from sklearn.datasets import load_diabetes, load_digits
 
 import fracax
+from fracax.loss import batch
 from fracax.swarm import random
-from fracax.swarm.loss import batch
 from models import mlp
 from tests.swarm import published_reference
 from tests.swarm.objectives import KEY

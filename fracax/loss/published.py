@@ -3,10 +3,10 @@
 import jax
 import jax.numpy as jnp
 
+from fracax.loss.batch import Batch, LossFn
 from fracax.swarm import random, tally
 from fracax.swarm.devices import varying
 from fracax.swarm.layout import Layout
-from fracax.swarm.loss.batch import Batch, LossFn
 from fracax.swarm.method import Feedback
 from fracax.swarm.published import LEAPFROG_STEPS, OWN_PULL, STEP_SIZE, SWARM_PULL, Published
 from fracax.swarm.ranking import beats, best_of, keep_better, unscored

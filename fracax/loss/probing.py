@@ -5,9 +5,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from fracax.loss.batch import Batch, LossFn
 from fracax.swarm import random
 from fracax.swarm.adaptive.orbits import mirror
-from fracax.swarm.loss.batch import Batch, LossFn
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
 _ZOOM, _MAX_ZOOM = 4.0, 4.0**8
