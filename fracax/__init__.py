@@ -4,8 +4,9 @@ from fracax import stepwise
 from fracax.fractional.optimizers import fadadelta, fadam, fadamw, fadan, frmsprop, fsgd
 from fracax.fractional.transform import ScaleByCaputoState, scale_by_caputo
 from fracax.loss.wrapper import swarm_loss
-from fracax.swarm.result import History, Result, Status
-from fracax.swarm.solve import hmc_pso
+from fracax.solver.hmc_pso import hmc_pso
+from fracax.solver.search.result import History, Result
+from fracax.solver.search.status import Status
 
 __version__ = "0.1.0"
 __all__ = [

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from fracax.swarm.layout import Layout, as_arrays
-from fracax.swarm.result import History, Result
+from fracax.solver.problem.arrays import as_arrays
+from fracax.solver.problem.layout import Layout
+from fracax.solver.search.result import History, Result
 
 try:
     import matplotlib.pyplot as plt

@@ -1,8 +1,8 @@
-"""`hmc_pso` one batch at a time, for objectives that JAX cannot trace.
+"""`hmc_pso` in parts: to evaluate points yourself, or to stop, save and continue a search.
 
-The functions are pure and compose with `jit` and `vmap`. The state is a pytree of arrays: to
-restore a checkpoint, give Orbax the state from the same `init` call as its template. Told the same
-values, they return the same result as `hmc_pso`.
+Called from Python, `ask` and `tell` work in float64 and return NumPy arrays, whatever
+`jax_enable_x64` says. They are also pure, and compose with `jit`, `scan` and `vmap`; there, and in
+`run`, the search has JAX's precision.
 
 Examples:
     >>> import jax, numpy as np
@@ -10,43 +10,43 @@ Examples:
     >>> state = stepwise.init([-5, -5], [5, 5], key=jax.random.key(0), target=1e-6)
     >>> while not stepwise.done(state):
     ...     points = stepwise.ask(state)
-    ...     values = [np.sum((x - 1) ** 2) for x in np.asarray(points)]
+    ...     values = [np.sum((x - 1) ** 2) for x in points]
     ...     state = stepwise.tell(state, points, values)
     >>> stepwise.result(state).message
     'The target was reached.'
 """
 
 import dataclasses
-import functools
+import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from fracax.swarm import step
-from fracax.swarm.batching import any_problem
-from fracax.swarm.layout import as_arrays, namespace
-from fracax.swarm.objective import as_inequalities, check_real
-from fracax.swarm.options import configure, static_count
-from fracax.swarm.random import check_key
-from fracax.swarm.result import Result
+from fracax.solver.numerics import random, sharding
+from fracax.solver.numerics.batching import any_problem
+from fracax.solver.numerics.derivatives import without_derivative
+from fracax.solver.numerics.precision import enable_x64
+from fracax.solver.numerics.trees import is_traced
+from fracax.solver.problem.checks import Checks
+from fracax.solver.problem.evaluation import Outputs
+from fracax.solver.search import control, racing, step, stopping, told
+from fracax.solver.search.answer import conclude
+from fracax.solver.search.checkpoint import files, restore
+from fracax.solver.search.loop import NO_DERIVATIVE
+from fracax.solver.search.options import RunOptions, SearchOptions, parse, static_count, takes
+from fracax.solver.search.portable import State, each_problem, in_python
+from fracax.solver.search.result import Result
+from fracax.solver.search.setup import configure, evaluations, region_of
+from fracax.solver.search.state import Search, start, start_from_seed
 
-__all__ = ["State", "ask", "done", "init", "result", "tell"]
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class State:
-    """A search between two batches. Its fields are not part of the API."""
-
-    solver: step.State
-    # Computed along with the step, so that `ask` and `done` dispatch nothing.
-    asked: Any
-    stopped: jax.Array
-    num_constraints: int = dataclasses.field(metadata={"static": True})
-    num_equalities: int = dataclasses.field(metadata={"static": True})
+__all__ = ["State", "ask", "done", "extend", "init", "load", "result", "run", "save", "tell"]
 
 
+@takes(SearchOptions)
 def init(
     lower: Any = None,
     upper: Any = None,
@@ -62,22 +62,39 @@ def init(
         lower: As for `hmc_pso`.
         upper: As for `hmc_pso`.
         key: A JAX random key.
-        num_constraints: How many inequality constraints `tell` will get for each point.
+        num_constraints: How many inequality constraints each point has.
         num_equalities: How many equalities.
-        **options: Those of `hmc_pso`, but for the ones about calling the objective: `args`,
-            `constraints`, `equalities`, `gradient`, `chunk_size`, `mesh` and `progress`.
+        **options: Those of `SearchOptions`.
     """
-    return _init(
-        configure(lower, upper, **options),
-        check_key(key),
-        static_count("num_constraints", num_constraints, 0),
-        static_count("num_equalities", num_equalities, 0),
-    )
+    (searching,) = parse("stepwise.init", options, SearchOptions)
+    region, key = region_of(lower, upper, searching), random.check_key(key)
+    counts = {
+        "num_constraints": static_count("num_constraints", num_constraints, 0),
+        "num_equalities": static_count("num_equalities", num_equalities, 0),
+    }
+    if is_traced((lower, upper, key, options)):
+        search = start(configure(region, searching).with_method(**counts), key)
+        return State.in_jax(search, region.widest)
+    with in_python():
+        search = start(configure(region, searching).with_method(**counts), key)
+        search = jax.tree.map(np.asarray, search)
+    try:
+        with enable_x64(False):
+            space = configure(region, searching).space
+    except ValueError as error:
+        return State(
+            search, np.zeros((2, region.layout.dims), np.float32), region.widest, str(error)
+        )
+    return State(search, np.stack([space.lower, space.upper]), region.widest)
 
 
 def ask(state: State) -> Any:
     """The points to evaluate, stacked on a leading axis. Asking again gives the same ones."""
-    return state.asked
+    if is_traced(state):
+        return _ask(state.for_jax())
+    if "asked" not in vars(state):
+        vars(state)["asked"] = state.call_in_python(_ask)
+    return vars(state)["asked"]
 
 
 def tell(
@@ -88,102 +105,131 @@ def tell(
     Args:
         state: The state that was asked.
         points: What `ask` returned, unchanged and in order. Only shapes are checked when traced.
-        values: One for each point. NaN or `None` marks an evaluation that failed.
+        values: One for each point. NaN, `None` or a masked entry marks an evaluation that failed.
         constraints: A row of `num_constraints` numbers for each point, feasible up to 0.
         equalities: A row of `num_equalities` numbers for each point.
     """
-    if _is_concrete(state.stopped) and np.asarray(state.stopped).all():
-        raise ValueError("The search has stopped. Check `done(state)`, then take `result(state)`.")
-    _check_points(state, points)
-    count = state.solver.setup.method.batch_size
-    values = _table("values", values, count, 1)[:, 0]
-    constraints = _table("constraints", constraints, count, state.num_constraints)
-    equalities = _table("equalities", equalities, count, state.num_equalities)
-    changed, asked, stopped = _tell(state.solver, values, constraints, equalities)
-    solver = step.State(state.solver.setup, *changed)
-    return State(solver, asked, stopped, state.num_constraints, state.num_equalities)
+    search = state.search
+    if not is_traced(search.status) and not np.any(search.running):
+        raise ValueError(
+            "The search has stopped. Check `done(state)`, then take `result(state)` or `extend` it."
+        )
+    told.check_points(ask(state), points)
+    outputs = told.outputs(search.setup.method, values, constraints, equalities)
+    if is_traced((state, outputs)):
+        search = state.for_jax()
+        return state.replace(Search(search.setup, *_tell(search, outputs)[0]))
+    state = state.to_python()
+    changing, asked = state.call_in_python(_tell, outputs)
+    state = state.replace(Search(state.search.setup, *changing))
+    vars(state)["asked"] = asked  # Saves `ask` a call.
+    return state
+
+
+@takes(RunOptions)
+def run(state: State, fun: Callable[..., ArrayLike], **options: Any) -> State:
+    """The compiled loop of `hmc_pso`, from this state until the search stops.
+
+    After `max_seconds`, a `callback` or Ctrl-C the search is not `done`, and can be run again.
+
+    Args:
+        state: Any state of the search.
+        fun: The objective, as for `hmc_pso`.
+        **options: Those of `RunOptions`.
+    """
+    (running,) = parse("stepwise.run", options, RunOptions)
+    search, method = state.for_jax(), state.search.setup.method
+    if search.status.ndim:
+        raise ValueError("This state holds several problems. Call `run` under `jax.vmap`.")
+    if state.is_in_python and state.search.counters.nit == 0:
+        # The first points of `hmc_pso`, rather than those of float64 rounded.
+        search = _start_again(search.setup, search.seed)
+    form, data = control.trace(search.setup, fun, running)
+    for name in ("num_constraints", "num_equalities"):
+        if getattr(form, name) != getattr(method, name):
+            raise ValueError(
+                f"`init` was given `{name}={getattr(method, name)}`, but `run` has "
+                f"{getattr(form, name)}."
+            )
+    return state.replace(control.run(search, form, data, running, state.replace))
 
 
 def done(state: State) -> jax.Array:
     """Whether the search has stopped."""
-    return state.stopped
+    return ~state.search.running
 
 
-@jax.jit
 def result(state: State) -> Result:
     """The best point so far. For a stochastic objective, `fun` is NaN until the search stops."""
-    return step.conclude(state.solver)
+    return state.call(_result)
 
 
-def _outlook(solver: step.State) -> tuple[Any, jax.Array]:
-    """What `ask` and `done` return."""
-    return solver.setup.space.present(step.pending(solver).T), ~solver.tally.running
+def extend(state: State, max_evals: ArrayLike) -> State:
+    """Raises the budget, so that a stopped search goes on with all that it has learned.
+
+    Args:
+        state: Any state. A stalled search counts `stall_evals` anew; one at its target stays there.
+        max_evals: The new budget, which includes what has been spent.
+    """
+    search, checks = state.search, Checks()
+    setup = search.setup
+    least = setup.method.batch_size * (1 + racing.SHORTEST * setup.stochastic)
+    budget = evaluations(checks, "max_evals", max_evals, (search.counters.spent + least) * 1.0)
+    return state.replace(state.call(_extend, budget, checks.valid))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _init(setup: Any, key: jax.Array, num_constraints: int, num_equalities: int) -> State:
-    solver = step.start(setup, key, num_constraints + 2 * num_equalities)
-    return State(solver, *_outlook(solver), num_constraints, num_equalities)
+def save(path: str | os.PathLike, state: State) -> None:
+    """Writes a checkpoint. Any earlier one at `path` stays whole until this one is."""
+    if is_traced(state):
+        raise TypeError("`save` needs concrete arrays: call it outside `jit` and `vmap`.")
+    files.write(path, restore.contents(state.to_python().search))
+
+
+def load(path: str | os.PathLike, like: State) -> State:
+    """Reads a checkpoint, also one that Orbax wrote with fracax 0.1.
+
+    Args:
+        path: Where it was saved.
+        like: The state from `init` for the same problem. Its `max_evals`, `target` and
+            `stall_evals` apply, and its key does not.
+
+    Raises:
+        ValueError: The checkpoint is damaged, or from another problem.
+    """
+    like = like.to_python()
+    return like.replace(like.call_in_python(restore.restore, files.read(path), path))
 
 
 @jax.jit
-def _tell(solver: step.State, values: jax.Array, constraints: Any, equalities: Any) -> tuple:
+@each_problem
+@sharding.automatic
+def _ask(search: Search) -> Any:
+    return search.setup.space.coordinates.present(search.pending.T)
+
+
+@jax.jit
+@sharding.automatic
+def _tell(search: Search, outputs: Outputs) -> tuple[tuple, Any]:
     """Most of a call's time goes on passing arrays, so the unchanged setup is not returned."""
-    setup = solver.setup
-    constraints, equalities = jax.tree.map(lambda rows: rows.T, (constraints, equalities))
-    inequalities = as_inequalities(constraints, equalities, setup.equality_tol)
-
-    def advance(_: jax.Array, changing: tuple) -> tuple:
-        return step.advance(step.State(setup, *changing), values, inequalities)[1:]
-
-    # XLA rounds a loop's body a little differently from straight code, so this is a loop too, of
-    # one iteration while any problem runs.
-    iterations = any_problem(solver.tally.running).astype(int)
-    changed = jax.lax.fori_loop(0, iterations, advance, solver[1:])
-    return changed, *_outlook(step.State(setup, *changed))
+    inputs = search, outputs
+    search, outputs = jax.lax.stop_gradient(inputs)
+    changing = jax.lax.cond(
+        any_problem(search.running), lambda: step.advance(search, outputs)[1:], lambda: search[1:]
+    )
+    asked = _ask(Search(search.setup, *changing))
+    return without_derivative(changing, inputs, NO_DERIVATIVE), asked
 
 
-def _is_concrete(array: Any) -> bool:
-    return namespace(array) is np
+_result = jax.jit(each_problem(conclude))
+_start_again = jax.jit(start_from_seed)
 
 
-def _check_points(state: State, points: Any) -> None:
-    if points is state.asked:
-        return
-    try:
-        same = jax.tree.map(_is_same, state.asked, points)
-    except (TypeError, ValueError):
-        same = False
-    if not jax.tree.all(same):
-        raise ValueError(
-            "`points` is not what `ask(state)` returned. Tell each state its own points, unchanged "
-            "and in order, and go on with the state that `tell` returns."
-        )
-
-
-def _is_same(asked: jax.Array, told: Any) -> bool:
-    if _is_concrete(asked) and _is_concrete(told):
-        return np.array_equal(asked, np.asarray(told, asked.dtype))
-    return asked.shape == np.shape(told)
-
-
-def _table(name: str, given: Any, count: int, width: int) -> Any:
-    """Checks that there are `width` numbers for each of `count` points."""
-    if (given is None) != (width == 0):
-        raise ValueError(
-            f"`tell` expects {width} `{name}` for each point. The numbers of constraints and "
-            "equalities are set in `init`."
-        )
-    if given is None:
-        return None
-    xp = namespace(*jax.tree.leaves(given))
-    try:
-        table = xp.asarray(given)
-    except ValueError as error:
-        raise ValueError(f"`{name}` must have rows of one length: {error}") from error
-    check_real(name, table)
-    table = as_arrays(name, table, np.nan)
-    if table.shape != (count, width) and (table.shape, width) != ((count,), 1):
-        expected = (count,) if width == 1 else (count, width)
-        raise ValueError(f"`{name}` has shape {table.shape}, but this batch needs {expected}.")
-    return table.reshape(count, width).astype(float)
+@jax.jit
+def _extend(search: Search, max_evals: jax.Array, valid: jax.Array) -> Search:
+    setup, counters = search.setup, search.counters
+    setup = dataclasses.replace(
+        setup, max_evals=jnp.full_like(setup.max_evals, max_evals), valid=setup.valid & valid
+    )
+    last = jnp.where(stopping.has_stalled(search), counters.spent, counters.last_improvement)
+    search = search._replace(setup=setup, counters=counters._replace(last_improvement=last))
+    return each_problem(stopping.reopen)(search)

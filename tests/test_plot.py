@@ -8,7 +8,7 @@ from PIL import Image
 
 import fracax
 import fracax.plot
-from tests.swarm.objectives import KEY, sphere
+from tests.solver.objectives import KEY, sphere
 
 plt.switch_backend("Agg")
 LOWER = {"a": -3, "b": -1}

@@ -9,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fracax.swarm.layout import Layout, as_arrays, namespace
-from fracax.swarm.objective import NOT_TRACEABLE, check_real
+from fracax.solver.problem.arrays import as_arrays, check_real, namespace
+from fracax.solver.problem.layout import Layout
+from fracax.solver.problem.tracing import NOT_TRACEABLE
 
 LossFn = Callable[[Any, Any], Any]
 # The most numbers that the probes hold at once.

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from fracax.loss.batch import Batch, LossFn
-from fracax.swarm import random
-from fracax.swarm.adaptive.orbits import mirror
+from fracax.solver.numerics import random
+from fracax.solver.numerics.random import mirror
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
 _ZOOM, _MAX_ZOOM = 4.0, 4.0**8

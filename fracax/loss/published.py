@@ -4,13 +4,23 @@ import jax
 import jax.numpy as jnp
 
 from fracax.loss.batch import Batch, LossFn
-from fracax.swarm import random, tally
-from fracax.swarm.devices import varying
-from fracax.swarm.layout import Layout
-from fracax.swarm.method import Feedback
-from fracax.swarm.published import LEAPFROG_STEPS, OWN_PULL, STEP_SIZE, SWARM_PULL, Published
-from fracax.swarm.ranking import beats, best_of, keep_better, unscored
-from fracax.swarm.space import Space
+from fracax.solver.methods.archive import Archive
+from fracax.solver.methods.method import Method
+from fracax.solver.methods.participant import Context
+from fracax.solver.methods.published.participant import (
+    LEAPFROG_STEPS,
+    OWN_PULL,
+    STEP_SIZE,
+    SWARM_PULL,
+    Published,
+)
+from fracax.solver.numerics import random
+from fracax.solver.numerics.sharding import varying
+from fracax.solver.problem.coordinates import Coordinates
+from fracax.solver.problem.evaluation import Outputs, score
+from fracax.solver.problem.layout import Layout
+from fracax.solver.problem.ranking import best_of, keep_better, unscored
+from fracax.solver.problem.space import Space
 
 ITERATIONS, ETA = 5, 0.4
 ON_LABEL, OFF_LABEL = 1.0, -4.0
@@ -23,23 +33,25 @@ def gradient(
 
     The last factor undoes the mean, since the paper does not divide by the batch's size.
     """
-    method = Published(popsize, LEAPFROG_STEPS, STEP_SIZE)
+    swarm = Published(Method(popsize + LEAPFROG_STEPS, popsize, adapt=False, step_size=STEP_SIZE))
     space = _about_the_labels(batch, seed, popsize + 1, radius)
 
     def mean_loss(point: jax.Array) -> jax.Array:
         return batch.mean(batch.losses(loss_fn, point.reshape(batch.rows.shape)))
 
-    def iterate(carry: tuple, unused: None) -> tuple[tuple, jax.Array]:
-        seed, search, points, best = carry
-        values = batch.map(mean_loss, points.T).astype(float)
-        scored, _ = tally.score(points, values, None, None)
-        leader = best_of(scored)
-        feedback = Feedback(scored, None, keep_better(best, leader), beats(leader, best))
-        r1, r2 = search.draws.pulls.reshape(2, -1).mean(axis=1)
-        moved = method.step(space, seed, search, feedback)
-        return (random.next_seed(seed), *moved, feedback.best), OWN_PULL * r1 + SWARM_PULL * r2
+    zero, nowhere = jnp.int32(0), unscored(space.middle, constrained=False)
+    first = Context(space, seed, nowhere, Archive.empty(space.middle), zero, zero, zero)
 
-    start = (random.next_seed(seed), *method.start(space, seed, 0), unscored(space.middle, False))
+    def iterate(carry: tuple, unused: None) -> tuple[tuple, jax.Array]:
+        seed, state, points, best = carry
+        evaluations = score(points, Outputs(batch.map(mean_loss, points.T).astype(float)))
+        context = first._replace(seed=seed, best=keep_better(best, best_of(evaluations.scored)))
+        r1, r2 = state.draws.pulls.reshape(2, -1).mean(axis=1)
+        moved = swarm.propose(swarm.update(state, context, evaluations, zero)[0], context)
+        return (random.next_seed(seed), *moved, context.best), OWN_PULL * r1 + SWARM_PULL * r2
+
+    opening = swarm.propose(swarm.init(first), first._replace(is_start=True))
+    start = (random.next_seed(seed), *opening, nowhere)
     (*_, best), pulls = jax.lax.scan(iterate, varying(start), length=ITERATIONS)
     slope = pulls[-1] / ETA * (batch.rows - best.point.reshape(batch.rows.shape))
     return slope * batch.counted.sum().astype(slope.dtype)
@@ -72,5 +84,13 @@ def _about_the_labels(
     centre = jnp.where(batch.counted[:, None], fixed_target(batch), 0).ravel()
     noise = random.normal(seed, "about the labels", (len(centre), count), centre.dtype)
     starts = centre[:, None] + (noise if radius is None else radius.astype(noise.dtype) * noise)
-    wall = jnp.full_like(centre, jnp.finfo(centre.dtype).max)
-    return Space(-wall, wall, centre, jnp.zeros_like(centre), None, starts, None, Layout.of(centre))
+    wall = jnp.full_like(centre, jnp.inf)
+    return Space(
+        -wall,
+        wall,
+        centre,
+        jnp.zeros_like(centre),
+        None,
+        starts,
+        Coordinates(None, Layout.of(centre)),
+    )

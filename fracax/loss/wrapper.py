@@ -9,9 +9,10 @@ from jax.typing import ArrayLike
 
 from fracax.loss import probing, published
 from fracax.loss.batch import Batch, LossFn, check
-from fracax.swarm import random
-from fracax.swarm.options import MAX_NUMBERS, static_count
-from fracax.swarm.published import LEAPFROG_STEPS
+from fracax.solver.methods.published.participant import LEAPFROG_STEPS
+from fracax.solver.numerics import random
+from fracax.solver.search.options import static_count
+from fracax.solver.search.sizes import MAX_NUMBERS
 
 
 class SwarmLoss(Protocol):

@@ -14,10 +14,10 @@ from sklearn.datasets import load_diabetes, load_digits
 
 import fracax
 from fracax.loss import batch
-from fracax.swarm import random
+from fracax.solver.numerics import random
 from models import mlp
-from tests.swarm import published_reference
-from tests.swarm.objectives import KEY
+from tests.solver import published_reference
+from tests.solver.objectives import KEY
 
 both_modes = pytest.mark.parametrize("adapt", [True, False], ids=["default", "paper"])
 RNG = np.random.default_rng(0)

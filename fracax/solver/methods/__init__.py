@@ -1,0 +1,1 @@
+"""The participants that propose points, and the scheduler that gives them turns."""

@@ -1,0 +1,1 @@
+"""The participants that tune themselves as they run."""

@@ -1,0 +1,96 @@
+"""One run of CMA-ES after another."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from fracax.solver.methods.adaptive.cma import lagrangian, restarts, termination
+from fracax.solver.methods.adaptive.cma.distribution import Distribution, learn, rank
+from fracax.solver.methods.archive import Archive
+from fracax.solver.methods.participant import Context, Participant
+from fracax.solver.numerics.batching import when
+from fracax.solver.problem.evaluation import Evaluations
+
+# Its claim rises when it improves the best point, then fades over evaluations for each dimension.
+_CLAIM, _BONUS, _FADE = 1.0, 9.0, 20.0
+# Most problems are solved by the first run, so it is hardly interrupted.
+_FIRST_RUN_BONUS = 400.0
+# A better value is no new optimum unless it gains this many times the converged run's scatter.
+_LUCK = 3.0
+
+
+class Run(NamedTuple):
+    distribution: Distribution
+    trend: termination.Trend
+    multipliers: jax.Array | None
+    plan: restarts.Plan
+
+
+class State(NamedTuple):
+    run: Run
+    whitened: jax.Array  # How the pending points were made.
+    unconfined: jax.Array
+
+
+class Cma(Participant):
+    name = "cma"
+
+    def applies(self) -> bool:
+        return self.method.adapt and self.method.hmc
+
+    def init(self, context: Context) -> State:
+        blank = jnp.zeros((context.space.dims, self.method.batch_size), context.space.dtype)
+        return State(self._begin(*restarts.first_run(context)), blank, blank)
+
+    def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
+        bonus = jnp.where(state.run.plan.runs == 0, _FIRST_RUN_BONUS, _BONUS)
+        wait = since_improvement.astype(float) / context.space.dims
+        return _CLAIM + bonus / (1 + (wait / _FADE) ** 2)
+
+    def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
+        whitened = state.run.distribution.whiten(context.noise)
+        points = state.run.distribution.place(whitened)
+        return State(state.run, whitened, points), points
+
+    def update(
+        self, state: State, context: Context, evaluations: Evaluations, since_improvement: jax.Array
+    ) -> tuple[State, Archive]:
+        (distribution, trend, multipliers, plan), batch = state.run, evaluations.scored
+        merit = batch.value
+        if evaluations.inequalities is not None and multipliers is not None:
+            batches = distribution.batches_per_update.astype(float)
+            merit, multipliers = lagrangian.merit(
+                merit, evaluations.inequalities, multipliers, batches
+            )
+        places = rank(distribution, merit, state.unconfined - batch.point)
+        distribution = learn(distribution, context.space, state.whitened, places)
+        trend, verdict = termination.observe(
+            trend, distribution, context, batch, merit, places, since_improvement == 0
+        )
+        archive = context.archive.confirm(verdict.converged, context.best, _LUCK * verdict.scatter)
+        run, archive = when(
+            verdict.is_over,
+            lambda ended: self._restart(*ended, context),
+            (Run(distribution, trend, multipliers, plan), archive),
+        )
+        return state._replace(run=run), archive
+
+    def candidates(self, state: State) -> list[jax.Array]:
+        return [state.run.distribution.mean]
+
+    def on_orbit(self) -> bool:
+        return True
+
+    def _begin(self, distribution: Distribution, plan: restarts.Plan) -> Run:
+        count = self.method.num_inequalities
+        multipliers = jnp.zeros(count, float) if count else None
+        return Run(distribution, termination.Trend.new(), multipliers, plan)
+
+    def _restart(self, ended: Run, archive: Archive, context: Context) -> tuple[Run, Archive]:
+        # A whole run around the best point that finds nothing better has converged there too.
+        in_vain = ended.plan.is_polish & (context.best.value == ended.plan.value_to_beat)
+        archive = archive.add(ended.distribution.mean, ended.trend.level)
+        archive = archive.confirm(in_vain, context.best)
+        following = restarts.next_run(ended.plan, ended.trend, context._replace(archive=archive))
+        return self._begin(*following), archive

@@ -1,0 +1,1 @@
+"""HMC-PSO as published: `adapt=False`."""

@@ -1,0 +1,63 @@
+"""Decisions that all the problems under a `vmap` take together.
+
+A batched condition makes `cond` run both arms and `while_loop` copy its whole state on every
+iteration. A reduction over the mapped axis gives them a plain one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
+
+from fracax.solver.numerics.trees import Tree, select
+
+
+def _over_problems(reduce: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.Array]:
+    @custom_vmap
+    def reduced(x: jax.Array) -> jax.Array:
+        return reduce(x)
+
+    @reduced.def_vmap
+    def rule(axis_size: int, in_batched: list[bool], x: jax.Array) -> tuple[jax.Array, bool]:
+        return reduced(x), False
+
+    return reduced
+
+
+any_problem = _over_problems(jnp.any)
+max_over_problems = _over_problems(jnp.max)
+
+
+def when(condition: jax.Array, update: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """Applies `update` where `condition` holds. It is computed only if some problem needs it."""
+    return jax.lax.cond(
+        any_problem(condition), lambda: select(condition, update(state), state), lambda: state
+    )
+
+
+@custom_vmap
+def mapped_like(tree: Tree, other: Any) -> Tree:
+    """Gives every leaf each mapped axis that either argument has, as a loop over them would."""
+    return tree
+
+
+@mapped_like.def_vmap
+def _mapped_like_rule(size: int, is_mapped: list, tree: Any, other: Any) -> tuple[Any, Any]:
+    def spread(leaf: jax.Array, has_axis: bool) -> jax.Array:
+        return leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
+
+    tree = mapped_like(jax.tree.map(spread, tree, is_mapped[0]), other)
+    return tree, jax.tree.map(lambda _: True, tree)
+
+
+@custom_vmap
+def all_problems(tree: Tree) -> Tree:
+    """The arrays behind a `vmap` outside `jit`, with their mapped axes in front."""
+    return tree
+
+
+@all_problems.def_vmap
+def _all_problems_rule(size: int, is_mapped: list, tree: Any) -> tuple[Any, Any]:
+    return all_problems(tree), jax.tree.map(lambda _: False, tree)

@@ -1,0 +1,216 @@
+"""A traced function, split into its form and its data.
+
+`jax.jit` knows a function by its identity: it misses a change in what the function reads, and
+compiles each new lambda. A `Program` is a jaxpr with its arrays and numbers lifted out. Functions
+of one form give equal programs, so a function can be traced on every call and compiled once.
+"""
+
+import collections
+import dataclasses
+import itertools
+import types
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive
+
+from fracax.solver.numerics.control_flow import CONTROL_FLOW
+
+# Compiled programs to keep. Each takes about 15 MB and 300 of a process's 65,530 memory maps.
+MAX_COMPILED = 32
+
+# Replaced by their bodies. A program is never differentiated, so custom rules can go.
+_CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint"}
+# XLA has much faster code for these if it sees the constant.
+_WHOLE_CONSTANTS = {"div", "rem", "dynamic_slice", "dynamic_update_slice"}
+_CONSTANT_EXPONENTS = {-1, -0.5, 0.5, 1, 2, 3}
+# What does not depend on the inputs is computed ahead, unless it grows past this many numbers.
+_MAX_GROWTH = 4096
+
+
+class Data(NamedTuple):
+    """What was lifted out. The numbers of a dtype share a vector, which is quicker to pass."""
+
+    arrays: list[Any]
+    numbers: dict[str, Any]
+
+
+class _Operand(NamedTuple):
+    source: str  # "value", "array", "number" or "constant".
+    index: Any  # For a constant, its bytes.
+    dtype: Any = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Operation:
+    primitive: Primitive
+    operands: tuple[_Operand, ...]
+    results: tuple[int, ...]
+    bodies: tuple["Program", ...]
+    signature: Hashable  # Stands for `params` in comparisons.
+    params: dict[str, Any] = dataclasses.field(compare=False)
+    may_hoist: bool
+
+
+class Program(NamedTuple):
+    """Hashable. Its values are numbered in order: the inputs, then each operation's results."""
+
+    operations: tuple[_Operation, ...]
+    outputs: tuple[_Operand, ...]
+
+    def bind(self, data: Data) -> Callable[..., list[jax.Array]]:
+        """The function again. Call this outside any loop: it does what needs no input."""
+        known: dict[int, jax.Array] = {}
+        remaining = []
+        for operation in self.operations:
+            operands = operation.operands
+            if operation.may_hoist and all(
+                o.source != "value" or o.index in known for o in operands
+            ):
+                _apply(operation, known, data)
+            else:
+                remaining.append(operation)
+
+        def function(*inputs: jax.Array) -> list[jax.Array]:
+            values = known | dict(enumerate(inputs))
+            for operation in remaining:
+                _apply(operation, values, data)
+            return [_read(output, values, data) for output in self.outputs]
+
+        return function
+
+
+def split(jaxpr: ClosedJaxpr) -> tuple[Program, Data]:
+    lifter = _Lifter()
+    program = lifter.program(jaxpr)
+    numbers = {name: np.array(values, name) for name, values in lifter.numbers.items()}
+    return program, Data(lifter.arrays, numbers)
+
+
+class _Lifter:
+    """Walks a jaxpr, and collects its data."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Any] = []
+        self.numbers: dict[str, list[Any]] = collections.defaultdict(list)
+
+    def program(self, jaxpr: Any) -> Program:
+        slots = itertools.count()
+        inputs = [_Operand("value", next(slots)) for _ in _open(jaxpr).invars]
+        operations: list[_Operation] = []
+        outputs = self._inline(jaxpr, inputs, operations, slots)
+        return Program(tuple(operations), tuple(map(self._lift, outputs)))
+
+    def _inline(self, closed: Any, inputs: list, operations: list, slots: itertools.count) -> list:
+        """Literals stay as they are until an operation uses them."""
+        jaxpr = _open(closed)
+        scope = dict(zip(jaxpr.invars, inputs, strict=True))
+        consts = getattr(closed, "consts", ())
+        scope.update(zip(jaxpr.constvars, map(self._array, consts), strict=True))
+
+        def read(atoms: Sequence) -> list:
+            return [atom if isinstance(atom, Literal) else scope[atom] for atom in atoms]
+
+        for equation in jaxpr.eqns:
+            operands, params = read(equation.invars), equation.params
+            if equation.primitive.name in _CALLS:
+                body = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
+                results = self._inline(body, operands, operations, slots)
+            else:
+                indices = [next(slots) for _ in equation.outvars]
+                operations.append(self._operation(equation, operands, indices))
+                results = [_Operand("value", index) for index in indices]
+            scope.update(zip(equation.outvars, results, strict=True))
+        return read(jaxpr.outvars)
+
+    def _operation(self, equation: JaxprEqn, operands: list, indices: list[int]) -> _Operation:
+        name, params, bodies = equation.primitive.name, equation.params, ()
+        if name in CONTROL_FLOW:
+            bodies, params = CONTROL_FLOW[name].unpack(params)
+        sizes = [getattr(atom.aval, "size", 0) for atom in equation.invars]
+        return _Operation(
+            equation.primitive,
+            tuple(self._lift(operand, name, place) for place, operand in enumerate(operands)),
+            tuple(indices),
+            tuple(map(self.program, bodies)),
+            _signature(params),
+            params,
+            not equation.effects
+            and all(atom.aval.size <= max([_MAX_GROWTH, *sizes]) for atom in equation.outvars),
+        )
+
+    def _lift(self, operand: Any, user: str = "", place: int = 0) -> _Operand:
+        if not isinstance(operand, Literal):
+            return operand
+        value = np.asarray(operand.val, operand.aval.dtype)
+        if value.ndim:
+            return self._array(value)
+        if (
+            value.dtype.kind not in "biufc"
+            or (user in _WHOLE_CONSTANTS and value.dtype.kind in "iu" and place > 0)
+            or (user == "pow" and place == 1 and value.item() in _CONSTANT_EXPONENTS)
+        ):
+            return _Operand("constant", value.tobytes(), value.dtype)
+        numbers = self.numbers[value.dtype.name]
+        numbers.append(value)
+        return _Operand("number", len(numbers) - 1, value.dtype)
+
+    def _array(self, array: Any) -> _Operand:
+        # A copy: while JAX's own conversion of an array is alive, JAX reuses it, edited or not.
+        self.arrays.append(array if isinstance(array, jax.Array) else np.array(array))
+        return _Operand("array", len(self.arrays) - 1)
+
+
+def _open(jaxpr: Any) -> Jaxpr:
+    return jaxpr if isinstance(jaxpr, Jaxpr) else jaxpr.jaxpr
+
+
+def _signature(value: Any) -> Hashable:
+    """Equal for parameters that do the same. What is not understood goes by its identity."""
+    if isinstance(value, Jaxpr | ClosedJaxpr):
+        program, data = split(value)
+        avals = [variable.aval for variable in _open(value).invars]
+        return program, _signature([avals, data])
+    if isinstance(value, dict):
+        return tuple((name, _signature(item)) for name, item in value.items())
+    if isinstance(value, tuple | list):
+        return tuple(map(_signature, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if hasattr(value, "callback_func"):
+        return _signature([value.callback_func, value.in_tree])
+    if isinstance(value, types.FunctionType):
+        scope = value.__globals__, value.__defaults__, value.__kwdefaults__
+        return value.__code__, *map(id, (*scope, *(value.__closure__ or ())))
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return value
+
+
+def _read(operand: _Operand, values: dict[int, jax.Array], data: Data) -> Any:
+    if operand.source == "value":
+        return values[operand.index]
+    if operand.source == "array":
+        return data.arrays[operand.index]
+    if operand.source == "number":
+        return lax.index_in_dim(data.numbers[operand.dtype.name], operand.index, keepdims=False)
+    return np.ndarray((), operand.dtype, operand.index)
+
+
+def _apply(operation: _Operation, values: dict[int, jax.Array], data: Data) -> None:
+    primitive, params = operation.primitive, operation.params
+    operands = [_read(operand, values, data) for operand in operation.operands]
+    if operation.bodies:
+        bodies = [body.bind(data) for body in operation.bodies]
+        results = CONTROL_FLOW[primitive.name].apply(bodies, operands, **params)
+    else:
+        bound = primitive.get_bind_params(params)
+        functions, bound = bound if isinstance(bound, tuple) else ((), bound)  # Before jax 0.10.
+        results = primitive.bind(*functions, *operands, **bound)
+        results = results if primitive.multiple_results else [results]
+    values.update(zip(operation.results, results, strict=True))

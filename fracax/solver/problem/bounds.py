@@ -1,0 +1,192 @@
+"""Checks the user's description of the search space and builds a `Space` from it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fracax.solver.problem import walls
+from fracax.solver.problem.arrays import Array, as_arrays, namespace
+from fracax.solver.problem.checks import Checks
+from fracax.solver.problem.coordinates import Coordinates
+from fracax.solver.problem.layout import Layout
+from fracax.solver.problem.space import Space
+
+# Where the box is open, searches start within this many scales of `x0`.
+_OPEN_RADIUS = 2.5
+
+
+class Region:
+    """The arguments that describe the space. Their sizes are known before `build` allocates."""
+
+    def __init__(self, lower: Any, upper: Any, x0: Any, scale: Any, population: Any, integer: Any):
+        # What `x` is under `jax_enable_x64`.
+        self.widest = np.dtype(
+            _float_dtype(x0) or _float_dtype((lower, upper, population)) or float
+        )
+        self.typed = {"lower": lower, "upper": upper}
+        self.x0, self.population = as_arrays("x0", x0), as_arrays("population", population)
+        self.scale, self.integer = as_arrays("scale", scale), as_arrays("integer", integer)
+        if upper is None:
+            _refuse_pairs(lower, self.x0)
+        self.lower = as_arrays("lower", lower, -np.inf)
+        self.upper = as_arrays("upper", upper, np.inf)
+        self.population_size = 0
+        if population is not None:
+            sizes = {leaf.shape[:1] for leaf in jax.tree.leaves(self.population)}
+            if len(sizes) != 1 or sizes & {(), (0,)}:
+                raise ValueError("`population` must stack one or more points on a leading axis.")
+            (self.population_size,) = sizes.pop()
+        if x0 is not None:
+            self.layout = Layout.of(self.x0)
+        elif population is not None:
+            self.layout = Layout.of(self.population, batch_axes=1)
+        else:
+            self.layout = Layout.of_bounds(self.lower, self.upper)
+        if self.layout.dims == 0:
+            raise ValueError("There is nothing to search: `x` has no coordinates.")
+
+    @property
+    def num_starts(self) -> int:
+        return self.population_size + (self.x0 is not None)
+
+    # Values past the dtype's range become infinite, and the checks then name them.
+    @np.errstate(over="ignore", invalid="ignore")
+    def build(self, checks: Checks, dtype: np.dtype) -> Space:
+        at = self.layout.label
+        lower, upper = self._flat("lower"), self._flat("upper")
+        for name, bound in (("lower", lower), ("upper", -upper)):
+            checks.require(
+                bound.astype(dtype) < np.inf,
+                lambda i, name=name: f"`{name}{at(i)}` is {self._flat(name)[i]} in {dtype}.",  # type: ignore[misc]
+            )
+        checks.require(
+            lower.astype(dtype) <= upper.astype(dtype),
+            lambda i: f"`lower{at(i)}` exceeds `upper{at(i)}`: {lower[i]} > {upper[i]}.",
+        )
+        integer = None if self.integer is None else self._integer_mask(checks)
+        inner = self._walls(checks, lower, upper, integer, dtype)
+        if integer is not None:
+            xp = namespace(lower, upper, integer)
+            lower = xp.where(integer, xp.ceil(lower), lower)
+            upper = xp.where(integer, xp.floor(upper), upper)
+        starts = self._starts(checks, lower, upper, integer, dtype)
+        scale, near, far = self._starting_region(checks, lower, upper, starts, dtype)
+        rounded = jax.tree.map(
+            lambda array: array.astype(dtype),
+            (near / 2 + far / 2, far / 2 - near / 2, scale, None if starts is None else starts.T),
+        )
+        return Space(*inner, *rounded, Coordinates(integer, self.layout))
+
+    def _flat(self, name: str, batch: tuple[int, ...] = ()) -> Array:
+        return self.layout.flatten(name, getattr(self, name), batch)
+
+    def _integer_mask(self, checks: Checks) -> Array:
+        flags = self._flat("integer")
+        checks.require(
+            (flags == 0) | (flags == 1),
+            lambda i: f"`integer{self.layout.label(i)}` must be True or False, not an index.",
+        )
+        return flags == 1
+
+    def _walls(
+        self, checks: Checks, lower: Array, upper: Array, integer: Array, dtype: np.dtype
+    ) -> tuple[Array, Array]:
+        low, high = (
+            walls.round_inward(self.layout, name, bound, dtype)
+            for name, bound in self.typed.items()
+        )
+        if integer is not None:
+            low, high = walls.round_to_whole(checks, self.layout, integer, low, high)
+        if dtype == np.float32 and _float_dtype(self.typed) != dtype:
+            xp = namespace(lower, upper, integer)
+            real = [b if integer is None else xp.where(integer, 0.0, b) for b in (lower, upper)]
+            walls.check_resolution(checks, self.layout, real[0], real[1], dtype)
+        # Equal bounds have no inside to round into.
+        xp, fixed = namespace(low, high), lower.astype(dtype)
+        return xp.where(low > high, fixed, low), xp.where(low > high, fixed, high)
+
+    def _starts(
+        self, checks: Checks, lower: Array, upper: Array, integer: Array, dtype: np.dtype
+    ) -> Array:
+        at, largest = self.layout.label, walls.largest_whole(dtype)
+
+        def checked(name: str, batch: tuple[int, ...]) -> Array:
+            rows = self._flat(name, batch).reshape(-1, self.layout.dims)
+            # A start on a wall stays valid when either has been rounded.
+            coarse = np.float32 if _float_dtype(getattr(self, name)) == np.float32 else dtype
+            low, inside, high = (array.astype(coarse) for array in (lower[None], rows, upper[None]))
+            checks.require(
+                (inside >= low) & (inside <= high) & (abs(inside) < np.inf),
+                lambda i: f"`{name}` is outside the bounds, or NaN, at `x{at(i)}`.",
+            )
+            if integer is not None:
+                checks.require(
+                    ~integer[None] | ((inside % 1 == 0) & (abs(rows) <= float(largest))),
+                    lambda i: (
+                        f"`{name}` must be a whole number up to {largest} at the integer "
+                        f"coordinate `x{at(i)}`."
+                    ),
+                )
+            return rows
+
+        parts = [] if self.x0 is None else [checked("x0", ())]
+        if self.population is not None:
+            parts.append(checked("population", (self.population_size,)))
+        return namespace(*parts).concatenate(parts) if parts else None
+
+    def _starting_region(
+        self, checks: Checks, lower: Array, upper: Array, starts: Array, dtype: np.dtype
+    ) -> tuple[Array, Array, Array]:
+        at, scale = self.layout.label, None
+        if self.scale is not None:
+            if self.x0 is None:
+                raise ValueError("`scale` is the spread about `x0`, so it needs an `x0`.")
+            scale, xp = self._flat("scale"), namespace(lower, upper, starts, self.scale)
+            checks.require(
+                (scale.astype(dtype) >= np.finfo(dtype).tiny) & (scale.astype(dtype) < np.inf),
+                lambda i: f"`scale{at(i)}` must be positive and finite in {dtype}.",
+            )
+            lower = xp.where(lower.astype(dtype) > -np.inf, lower, starts[0] - _OPEN_RADIUS * scale)
+            upper = xp.where(upper.astype(dtype) < np.inf, upper, starts[0] + _OPEN_RADIUS * scale)
+        for name, edge in (("lower", lower), ("upper", upper)):
+            checks.require(
+                abs(edge.astype(dtype)) < np.inf,
+                lambda i, name=name: (  # type: ignore[misc]
+                    f"`{name}{at(i)}` is missing, or infinite in {dtype}. Give a finite bound, or "
+                    "an `x0` and a `scale`."
+                ),
+            )
+        return scale, lower, upper
+
+
+def _refuse_pairs(lower: Any, x0: Any) -> None:
+    """SciPy takes both bounds in one argument."""
+    if hasattr(lower, "lb") and hasattr(lower, "ub"):
+        remedy = "bounds.lb, bounds.ub"
+    else:
+        leaves, like = jax.tree.leaves(as_arrays("lower", lower, -np.inf)), jax.tree.leaves(x0)
+        if isinstance(lower, dict) and not like and {leaf.shape for leaf in leaves} == {(2,)}:
+            remedy = "{k: b[0] for k, b in bounds.items()}, {k: b[1] for k, b in bounds.items()}"
+        elif len(leaves) == 1 and leaves[0].shape[1:] == (2,) and all(a.ndim < 2 for a in like):
+            remedy = "*zip(*bounds)"
+        else:
+            return
+    raise ValueError(
+        "`lower` seems to hold both bounds, and `upper` is missing. Pass them apart: "
+        f"`hmc_pso(fun, {remedy}, key=key)`."
+    )
+
+
+def _float_dtype(tree: Any) -> type | None:
+    """The widest float among arrays, at least float32. Python numbers have no say."""
+    sizes = [
+        leaf.dtype.itemsize
+        for leaf in jax.tree.leaves(tree)
+        if isinstance(leaf, np.ndarray | np.generic | jax.Array)
+        and (leaf.dtype.kind == "f" or leaf.dtype == jnp.bfloat16)
+    ]
+    if not sizes:
+        return None
+    return np.float64 if max(sizes) > 4 else np.float32

@@ -1,0 +1,128 @@
+"""What a checkpoint holds, and how it becomes a search again.
+
+It has a description of the problem, a core that no participant affects, and under `seats` each
+participant's state with its own revision. A participant that it lacks starts afresh.
+"""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+
+from fracax.solver.methods import scheduler
+from fracax.solver.search import stopping
+from fracax.solver.search.checkpoint import format1
+from fracax.solver.search.checkpoint.files import Contents, named_leaves
+from fracax.solver.search.portable import confined, each_problem
+from fracax.solver.search.state import Search
+
+# The arrays of the setup that make the problem, by the arguments that they come from.
+_PROBLEM = {
+    "`lower`": "setup.space.lower",
+    "`upper`": "setup.space.upper",
+    "`integer`": "setup.space.coordinates.integer",
+    "`x0` or `population`": "setup.space.starts",
+    "`scale`": "setup.space.scale",
+    "`equality_tol`": "setup.equality_tol",
+}
+
+
+def contents(search: Search) -> Contents:
+    revisions = {p.name: p.revision for p in scheduler.participants(search.setup.method)}
+    return Contents({"problem": describe(search), "revisions": revisions}, named_leaves(search))
+
+
+def describe(search: Search) -> dict[str, Any]:
+    """The static part of the problem, in the words of the options."""
+    setup, method = search.setup, search.setup.method
+    layout = setup.space.coordinates.layout
+    return {
+        "the axes of `vmap`": list(search.status.shape),
+        "the shape of `x`": dict(zip(layout.paths(), map(list, layout.shapes), strict=True)),
+        "`adapt`": method.adapt,
+        "`hmc`": method.hmc,
+        "`swarm`": method.swarm,
+        "`popsize`": method.batch_size if method.adapt else method.swarm_size,
+        "`leapfrog_steps`": 0 if method.adapt else method.batch_size - method.swarm_size,
+        "`step_size`": method.step_size,
+        "`num_constraints`": method.num_constraints,
+        "`num_equalities`": method.num_equalities,
+        "`stochastic`": setup.stochastic,
+        "`history`": setup.history,
+    }
+
+
+def restore(like: Search, stored: Contents, path: str | os.PathLike) -> Search:
+    """The stored search, under the setup of `like`."""
+    if stored.description["format"] == 1:
+        stored = format1.upgrade(stored.arrays, contents(like), path)
+    if differences := _differences(stored, contents(like)):
+        raise ValueError(f"{path} is from another problem: {'; '.join(differences)}.")
+
+    revisions = stored.description["revisions"]
+    setup = like.setup.with_method(gradient="descent" in revisions)
+    known = {p.name: p.revision for p in scheduler.participants(setup.method)}
+    for name, revision in revisions.items():
+        if known.get(name) != revision:
+            raise ValueError(
+                f"{path} has `{name}` at revision {revision}: it needs a newer fracax."
+            )
+
+    def fill(name: str, fresh: jax.Array) -> Any:
+        part, *inside = name.split(".")
+        if part == "setup" or (part == "seats" and inside[0] not in revisions):
+            return fresh
+        array = stored.arrays.get(name)
+        if array is None or array.shape != fresh.shape:
+            raise ValueError(f"{path} is damaged: it has no `{name}` of shape {fresh.shape}.")
+        return array.astype(fresh.dtype)
+
+    fresh = _seat_everyone(like._replace(setup=setup))
+    leaves = [fill(*pair) for pair in named_leaves(fresh).items()]
+    return _resume(jax.tree.unflatten(jax.tree.structure(fresh), leaves))
+
+
+@jax.jit
+@each_problem
+def _seat_everyone(search: Search) -> Search:
+    seats = scheduler.seat_newcomers(search.setup.method, search.seats, search.context)
+    return search._replace(seats=seats)
+
+
+@jax.jit
+@each_problem
+def _resume(search: Search) -> Search:
+    return stopping.reopen(confined(search))
+
+
+def _differences(stored: Contents, given: Contents) -> list[str]:
+    then, now = stored.description["problem"], given.description["problem"]
+    found = [
+        f"{name} was {old} and is {now[name]}" for name, old in then.items() if old != now[name]
+    ]
+    if found:
+        return found
+    for label, name in _PROBLEM.items():
+        old, new = stored.arrays.get(name), given.arrays.get(name)
+        if not _are_same(old, new):
+            with np.printoptions(threshold=8):
+                found.append(f"{label} was {_show(old)} and is {_show(new)}")
+    return found
+
+
+@np.errstate(over="ignore")
+def _are_same(old: np.ndarray | None, new: np.ndarray | None) -> bool:
+    """Either may have been through float32, to the nearest or inward."""
+    if old is None or new is None or old.shape != new.shape:
+        return old is new
+    old, new = old.astype(float), new.astype(float)
+    if not any(np.array_equal(a, a.astype(np.float32), equal_nan=True) for a in (old, new)):
+        return np.array_equal(old, new, equal_nan=True)
+    info = np.finfo(np.float32)
+    old, new = old.astype(np.float32), new.astype(np.float32)
+    return np.allclose(old, new, rtol=info.eps, atol=info.tiny, equal_nan=True)
+
+
+def _show(array: np.ndarray | None) -> str:
+    return "not given" if array is None else str(array.squeeze())

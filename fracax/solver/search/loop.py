@@ -1,0 +1,99 @@
+"""The compiled loop."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+
+from fracax.solver.numerics import sharding
+from fracax.solver.numerics.batching import any_problem, max_over_problems
+from fracax.solver.numerics.derivatives import without_derivative
+from fracax.solver.numerics.packing import packed_while_loop
+from fracax.solver.numerics.program import MAX_COMPILED, Data
+from fracax.solver.problem.objective import Form, Objective
+from fracax.solver.search import step
+from fracax.solver.search.progress import Bar
+from fracax.solver.search.state import Search
+
+NO_DERIVATIVE = (
+    "The result of a search has no derivative. Apply `jax.lax.stop_gradient` to the result, or to "
+    "the search's inputs. The minimum's own derivative is that of `fun(stop_gradient(result.x))`."
+)
+
+
+class Loop(NamedTuple):
+    # Takes a search, the objective's data and a limit on steps. Returns the search's fields but for
+    # its setup, and whether any problem is still running.
+    advance: Callable[[Search, list[Data], Any], tuple[tuple, jax.Array]]
+    bar: Bar | None
+
+
+@functools.lru_cache(MAX_COMPILED)
+def compiled(
+    form: Form, structure: Any, chunk_size: int | None, mesh: Mesh | None, progress: bool
+) -> Loop:
+    """`structure` is the search's, so that the cache bounds the number of executables."""
+    bar = Bar() if progress else None
+
+    @jax.jit
+    @sharding.automatic
+    def advance(search: Search, data: list[Data], limit: jax.Array) -> tuple[tuple, jax.Array]:
+        inputs = search, data
+        search, data = jax.lax.stop_gradient(inputs)
+        objective = Objective(form, data, search.setup.space.coordinates, chunk_size, mesh)
+        search = _loop(search, objective, form.with_gradient is not None, bar, limit)
+        return without_derivative(search[1:], inputs, NO_DERIVATIVE), any_problem(search.running)
+
+    return Loop(advance, bar)
+
+
+def _loop(
+    start: Search, objective: Objective, gradient: bool, bar: Bar | None, limit: jax.Array
+) -> Search:
+    setup = start.setup
+    # Large arrays cost more to pack, and the adaptive method's branches would undo it.
+    packs = not setup.method.adapt and setup.space.dims <= 128 and not setup.history
+
+    def repeat(
+        goes_on: Callable, move: Callable, search: Search, steps: jax.Array, packed: bool = False
+    ) -> tuple[Search, jax.Array]:
+        # The setup never changes, so it stays out of the carry.
+        def body(carry: tuple) -> tuple:
+            search, steps = move(Search(setup, *carry[0]), carry[1])
+            return search[1:], steps
+
+        changing, steps = (packed_while_loop if packed else jax.lax.while_loop)(
+            lambda carry: goes_on(Search(setup, *carry[0])) & (carry[1] < limit),
+            body,
+            (search[1:], steps),
+        )
+        return Search(setup, *changing), steps
+
+    def is_running(search: Search) -> jax.Array:
+        return any_problem(search.running)
+
+    def batch(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
+        after = step.advance(search, objective(search.pending, search.seed))
+        if bar is not None:
+            bar.report(search, after)
+        return after, steps + 1
+
+    def probe(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
+        return step.advance_with_gradients(search, objective.with_gradients), steps + 1
+
+    def batch_is_next(search: Search) -> jax.Array:
+        return is_running(search) & ~any_problem(step.wants_gradients(search))
+
+    def both(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
+        """Under `vmap` the batches wait for every problem's probes, or each step would do both."""
+        after, steps = repeat(step.wants_gradients, probe, search, steps)
+        if bar is not None:
+            bar.report(search, after)
+        return repeat(batch_is_next, batch, after, max_over_problems(steps), packs)
+
+    return repeat(
+        is_running, both if gradient else batch, start, jnp.int32(0), packs and not gradient
+    )[0]

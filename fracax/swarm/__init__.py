@@ -1,5 +1,0 @@
-"""The swarm solver.
-
-Inside this package a batch of points is a `(dims, count)` array, one point a column, so that
-arithmetic vectorizes across the batch however few the dimensions.
-"""

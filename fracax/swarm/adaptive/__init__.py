@@ -1,1 +1,0 @@
-"""The default method: HMC-PSO's two parts, tuned while they run."""
