@@ -18,6 +18,7 @@ from benchmarks.report import publish
 
 RUNS = 10
 TOLERANCE = 1e-3
+FAILED = (fracax.Status.NO_FINITE_VALUE, fracax.Status.INFEASIBLE, fracax.Status.INVALID_INPUT)
 
 Solve = Callable[[jax.Array], fracax.Result]
 
@@ -185,9 +186,11 @@ def problems() -> dict[str, tuple[Solve, float]]:
 
 
 def errors(solve: Solve, optimum: float, runs: int) -> np.ndarray:
-    """Each run's relative distance from the optimum; infinite where it did not succeed."""
+    """Each run's relative distance from the optimum; infinite where it found nothing feasible."""
     results = [solve(jax.random.key(seed)) for seed in range(runs)]
-    return np.array([abs(r.fun / optimum - 1) if r.success else np.inf for r in results])
+    return np.array(
+        [np.inf if int(r.status) in FAILED else abs(r.fun / optimum - 1) for r in results]
+    )
 
 
 def main() -> None:
