@@ -66,9 +66,8 @@ def ask_and_tell(dims: int) -> dict[str, Callable[[], Any]]:
         return state
 
     def theirs() -> None:
-        search = cma.CMAEvolutionStrategy(
-            0 * box, 2, {"bounds": [-5, 5], "popsize": size, "verbose": -9}
-        )
+        # Bounds would slow it down.
+        search = cma.CMAEvolutionStrategy(0 * box, 2, {"popsize": size, "verbose": -9})
         for _ in range(BATCHES):
             points = search.ask()
             search.tell(points, values(points).tolist())
