@@ -8,7 +8,19 @@ import cpuinfo
 
 from benchmarks.report import publish
 
-PACKAGES = ["jax", "optax", "flax", "torch", "transformers", "evosax", "cma", "scipy", "adaswarm"]
+PACKAGES = [
+    "jax",
+    "optax",
+    "flax",
+    "torch",
+    "transformers",
+    "evosax",
+    "cma",
+    "modcma",
+    "ioh",
+    "scipy",
+    "adaswarm",
+]
 
 if __name__ == "__main__":
     processor = f"{cpuinfo.get_cpu_info()['brand_raw']}, {os.cpu_count()} cores"

@@ -1,4 +1,4 @@
-"""Regenerates the BBOB page. Finished runs are kept in `output/bbob`: delete them to run again."""
+"""Regenerates the BBOB page. Runs are kept in `output/bbob` until their code changes."""
 
 import argparse
 
@@ -6,7 +6,14 @@ import jax
 
 from benchmarks.bbob import scores, smooth, speed
 
-PARTS = {"scores": scores.main, "smooth": smooth.main, "speed": speed.main}
+
+def run_peers() -> None:
+    """Fills the cache, and publishes nothing."""
+    scores.run_peers()
+    smooth.run_peers()
+
+
+PARTS = {"peers": run_peers, "scores": scores.main, "smooth": smooth.main, "speed": speed.main}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

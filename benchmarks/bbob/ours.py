@@ -2,17 +2,21 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 import fracax
+from benchmarks.bbob.cache import fingerprint, solver_sources
+from benchmarks.bbob.runs import Solver
 from benchmarks.bbob.suite import BOUND, FUNCTIONS, TARGETS, Problem, Recorder, objective
 from fracax import stepwise
 
 # About 1% apart. A target counts from the first snapshot after it was reached.
 SNAPSHOTS = 1000
+ORIGIN = fingerprint([__file__, *solver_sources(Path(fracax.__file__).parent)])
 
 
 def solve(problem: Problem, fun: Callable, args: tuple, **options: Any) -> fracax.Result:
@@ -58,10 +62,25 @@ def hits_by_ask_and_tell(problem: Problem) -> np.ndarray:
     return recorder.hits
 
 
-VARIANTS: dict[str, Callable[[Problem], np.ndarray]] = {
-    "fracax": hits,
-    "fracax with gradient": functools.partial(hits, gradient=True),
-    "fracax orbits only": functools.partial(hits, swarm=False),
-    "fracax swarm only": functools.partial(hits, hmc=False),
-    "fracax as published": functools.partial(hits, adapt=False),
-}
+def _last_target_by_gradient(problem: Problem) -> np.ndarray:
+    """Exact, unlike a snapshot, but only for the last target."""
+    result = solve(problem, problem.fun, (problem.params,), gradient=True)
+    reached = result.status == fracax.Status.TARGET_REACHED
+    return np.array([int(result.nfev + result.njev) if reached else np.inf])
+
+
+def _variant(name: str, **options: Any) -> Solver:
+    return Solver(name, functools.partial(hits, **options), ORIGIN)
+
+
+DEFAULT = _variant("fracax")
+VARIANTS = [
+    DEFAULT,
+    _variant("fracax with gradient", gradient=True),
+    _variant("fracax orbits only", swarm=False),
+    _variant("fracax swarm only", hmc=False),
+    _variant("fracax as published", adapt=False),
+]
+FLOAT32 = _variant("fracax float32", x64=False)
+ASK_AND_TELL = Solver("fracax ask and tell", hits_by_ask_and_tell, ORIGIN)
+LAST_TARGET_BY_GRADIENT = Solver("fracax last target", _last_target_by_gradient, ORIGIN)

@@ -1,11 +1,10 @@
 """The share of targets that each solver reaches, as tables and runtime distributions."""
 
-import functools
-
 import matplotlib.pyplot as plt
 import numpy as np
 
-from benchmarks.bbob import ours, peers
+from benchmarks.bbob import ours
+from benchmarks.bbob.peers import PEERS, modcma_es, pycma
 from benchmarks.bbob.runs import DIMENSIONS, INSTANCES, Solver, run_suite
 from benchmarks.bbob.suite import (
     EVALS_PER_DIMENSION,
@@ -17,9 +16,10 @@ from benchmarks.bbob.suite import (
 )
 from benchmarks.report import DOCS, publish
 
-SOLVERS = {**ours.VARIANTS, **peers.PEERS}
+SOLVERS = [*ours.VARIANTS, *PEERS]
 BUDGETS = (EVALS_PER_DIMENSION, 1000)
 IOH_DIMS = 10
+IOH_PEERS = [pycma.IPOP, *modcma_es.SOLVERS]
 GROUPS = {
     "f1-5: separable": slice(0, 5),
     "f6-14: unimodal": slice(5, 14),
@@ -27,9 +27,13 @@ GROUPS = {
 }
 
 
-def runtimes(name: str, solve: Solver | None = None) -> np.ndarray:
+def runtimes(solver: Solver) -> np.ndarray:
     """Evaluations for each dimension, indexed by dimension, function, instance and target."""
-    return np.stack([run_suite(name, solve or SOLVERS[name], dims) / dims for dims in DIMENSIONS])
+    return np.stack([run_suite(solver, dims) / dims for dims in DIMENSIONS])
+
+
+def on_ioh(solver: Solver) -> np.ndarray:
+    return run_suite(solver, IOH_DIMS, IohProblem) / IOH_DIMS
 
 
 def cell(hits: np.ndarray) -> str:
@@ -37,15 +41,15 @@ def cell(hits: np.ndarray) -> str:
 
 
 def overview() -> None:
-    rows = [[name, *map(cell, runtimes(name)), cell(runtimes(name))] for name in SOLVERS]
+    rows = [[s.name, *map(cell, runtimes(s)), cell(runtimes(s))] for s in SOLVERS]
     publish("bbob-scores", ["Solver", *(f"d = {dims}" for dims in DIMENSIONS), "Mean"], rows)
 
 
 def losses() -> None:
     """Wherever another solver reaches at least a tenth more of a function's targets."""
     shares = {
-        name: np.mean(runtimes(name) <= EVALS_PER_DIMENSION, axis=(2, 3))
-        for name in ["fracax", *peers.PEERS]
+        solver.name: np.mean(runtimes(solver) <= EVALS_PER_DIMENSION, axis=(2, 3))
+        for solver in [ours.DEFAULT, *PEERS]
     }
     rows = []
     for function, dims in np.ndindex(len(FUNCTIONS), len(DIMENSIONS)):
@@ -65,20 +69,15 @@ def precision() -> None:
         for dims in DIMENSIONS
     ]
     resolved = np.array(floors)[..., None] <= TARGETS
-    single = runtimes("fracax float32", functools.partial(ours.hits, x64=False))
     rows = [
         [name, *(cell(h[r]) for h, r in zip(hits, resolved, strict=True)), cell(hits[resolved])]
-        for name, hits in [("float64", runtimes("fracax")), ("float32", single)]
+        for name, hits in [("float64", runtimes(ours.DEFAULT)), ("float32", runtimes(ours.FLOAT32))]
     ]
     publish("bbob-precision", ["", *(f"d = {dims}" for dims in DIMENSIONS), "Mean"], rows)
 
 
 def independent_check() -> None:
-    solvers = {"fracax": ours.hits_by_ask_and_tell, "pycma IPOP": peers.PEERS["pycma IPOP"]}
-    rows = [
-        [name, cell(run_suite(f"ioh {name}", solve, IOH_DIMS, IohProblem) / IOH_DIMS)]
-        for name, solve in solvers.items()
-    ]
+    rows = [[solver.name, cell(on_ioh(solver))] for solver in [ours.ASK_AND_TELL, *IOH_PEERS]]
     publish("bbob-ioh", ["Solver", f"d = {IOH_DIMS}"], rows)
 
 
@@ -87,10 +86,8 @@ def distributions() -> None:
         2, 3, figsize=(12, 7), sharex=True, sharey=True, layout="constrained"
     )
     budgets = np.geomspace(10, EVALS_PER_DIMENSION, 100)
-    for name, colour in zip(
-        SOLVERS, ["k"] * len(ours.VARIANTS) + [None] * len(peers.PEERS), strict=True
-    ):
-        hits = runtimes(name)
+    for solver in SOLVERS:
+        name, hits, colour = solver.name, runtimes(solver), None if solver in PEERS else "k"
         style = {"fracax": "-", "fracax with gradient": "--", "fracax as published": ":"}.get(name)
         if colour and not style:
             continue
@@ -106,6 +103,13 @@ def distributions() -> None:
     figure.supylabel("Share of targets reached")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center")
     figure.savefig(DOCS / "bbob.png", dpi=90)
+
+
+def run_peers() -> None:
+    for peer in PEERS:
+        runtimes(peer)
+    for peer in IOH_PEERS:
+        on_ioh(peer)
 
 
 def main() -> None:
