@@ -4,7 +4,7 @@ theme:
   font: false
 nav:
   - index.md
-  - Guides: [optimizers.md, solver.md, swarm-loss.md, devices.md, examples.md, migrating.md]
+  - Guides: [optimizers.md, solver.md, stepwise.md, swarm-loss.md, devices.md, examples.md, migrating.md]
   - Results: [bbob.md, problems.md, papers.md, performance.md]
   - Reference: [api.md, algorithm.md, architecture.md]
 markdown_extensions:

@@ -161,7 +161,8 @@ def done(state: State) -> jax.Array:
 
 def result(state: State) -> Result:
     """The best point so far. For a stochastic objective, `fun` is NaN until the search stops."""
-    return state.call(_result)
+    outcome = state.call(_result)
+    return jax.tree.map(lambda array: array[()], outcome) if state.is_in_python else outcome
 
 
 def extend(state: State, max_evals: ArrayLike) -> State:

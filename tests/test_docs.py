@@ -12,7 +12,7 @@ TEXT = "\n".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.
 
 
 def test_every_python_sample_is_a_doctest():
-    assert set(re.findall(r"^```(\w+)", TEXT, re.MULTILINE)) == {"pycon", "sh"}
+    assert set(re.findall(r"^```(\w+)", TEXT, re.MULTILINE)) == {"pycon", "sh", "text"}
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,9 @@ def compiled(problem: Problem) -> fracax.Result:
     return _compiled(problem.fun, problem.dims, problem.budget, key, problem.params)
 
 
+@jax.jit
 def _any_function(x: jax.Array, index: int, params: Any) -> jax.Array:
-    """Compiles once for all 24 functions."""
+    """Traces and compiles once for all 24 functions."""
     return jax.lax.switch(index, [objective(name, len(x)) for name in FUNCTIONS], x, params)
 
 

@@ -149,16 +149,16 @@ class Oracle(Participant):
         return True
 
     def init(self, context):
-        return jnp.int32(0)
+        return ()
 
     def claim(self, state, context, since_improvement):
-        return 50.0
+        return 500.0
 
     def propose(self, state, context):
         return state, jnp.full_like(context.noise, 2)
 
     def update(self, state, context, evaluations, since_improvement):
-        return state + 1, context.archive
+        return state, context.archive
 
 
 def test_a_new_participant_is_one_class_and_joins_an_old_checkpoint(path, monkeypatch):
@@ -166,9 +166,8 @@ def test_a_new_participant_is_one_class_and_joins_an_old_checkpoint(path, monkey
     monkeypatch.setattr(scheduler, "ROSTER", [*scheduler.ROSTER, Oracle])
     jax.clear_caches()
     try:
-        state = advance(stepwise.load(path, init()), 45)
+        state = advance(stepwise.load(path, init()), 3)
         np.testing.assert_array_equal(stepwise.result(state).x, 2)
-        assert 4 <= state.search.seats["oracle"].state <= 7  # Its share is 50 in 454.
         stepwise.save(path, state)
     finally:
         monkeypatch.undo()

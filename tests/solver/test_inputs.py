@@ -206,7 +206,7 @@ def test_concrete_bounds_raise_under_jit():
 def test_bad_traced_input_fails_alone(adapt):
     lower = jnp.array([-1, 3, np.nan, -np.inf, -1, -1])
     x0 = jnp.array([1.0, 1, 1, 1, 9, 1])
-    budget = jnp.array([4000] * 5 + [1])
+    budget = jnp.array([40_000] * 5 + [1])
     result = jax.vmap(lambda low, x, n: solve(low, 2, x0=x, max_evals=n, adapt=adapt))(
         lower, x0, budget
     )

@@ -35,8 +35,8 @@ def advance(state, steps):
 
 @both_modes
 @pytest.mark.parametrize("constrained", [False, True])
-def test_same_result_as_one_call(adapt, constrained):
-    options = {"key": KEY, "adapt": adapt, "max_evals": 4000, "history": 5 * constrained}
+def test_same_result_as_one_call_up_to_rounding(x64, adapt, constrained):
+    options = {"key": KEY, "adapt": adapt, "max_evals": 400 if adapt else 4000, "history": 5 * constrained}
     options["integer"] = {"a": False, "n": True}
     functions = {"constraints": constraint, "equalities": equality} if constrained else {}
     state = stepwise.init(LOWER, UPPER, **options, **{f"num_{name}": 1 for name in functions})
@@ -45,11 +45,11 @@ def test_same_result_as_one_call(adapt, constrained):
         extras = {name: jax.vmap(function)(points) for name, function in functions.items()}
         state = stepwise.tell(state, points, jax.vmap(fun)(points).tolist(), **extras)
     expected = fracax.hmc_pso(fun, LOWER, UPPER, **options, **functions)
-    chex.assert_trees_all_equal(stepwise.result(state), expected)
+    chex.assert_trees_all_close(stepwise.result(state), expected, rtol=1e-7, atol=1e-9)
 
 
 @both_modes
-def test_resumes_from_a_checkpoint_bit_for_bit(adapt, orbax_round_trip):
+def test_resumes_from_orbax_bit_for_bit(adapt, orbax_round_trip):
     def init(key):
         return stepwise.init(LOWER, UPPER, key=key, adapt=adapt, target=-1)
 

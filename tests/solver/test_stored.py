@@ -69,7 +69,7 @@ def test_it_opens_whole_and_goes_on(stored, name):
         for path, leaf in jax.tree.leaves_with_path(tree):
             if (label := jax.tree_util.keystr(path)) not in (".success", "._convergence"):
                 np.testing.assert_allclose(leaf, expected[f"{name} {part}{label}"], rtol=1e-7)
-    for _ in range(20):
+    for _ in range(100):
         state = state if stepwise.done(state) else advance(state, name)
     if name == "racing":  # A race draws no random numbers, so it ends as it did in the release.
         np.testing.assert_allclose(stepwise.result(state).fun, expected["racing later"], rtol=1e-4)

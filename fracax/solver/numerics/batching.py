@@ -46,7 +46,7 @@ def mapped_like(tree: Tree, other: Any) -> Tree:
 @mapped_like.def_vmap
 def _mapped_like_rule(size: int, is_mapped: list, tree: Any, other: Any) -> tuple[Any, Any]:
     def spread(leaf: jax.Array, has_axis: bool) -> jax.Array:
-        return leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
+        return leaf if has_axis else jnp.broadcast_to(leaf, (size, *jnp.shape(leaf)))
 
     tree = mapped_like(jax.tree.map(spread, tree, is_mapped[0]), other)
     return tree, jax.tree.map(lambda _: True, tree)

@@ -149,7 +149,7 @@ class _Lifter:
         if value.ndim:
             return self._array(value)
         if (
-            value.dtype.kind not in "biufc"
+            value.dtype == jax.dtypes.float0
             or (user in _WHOLE_CONSTANTS and value.dtype.kind in "iu" and place > 0)
             or (user == "pow" and place == 1 and value.item() in _CONSTANT_EXPONENTS)
         ):

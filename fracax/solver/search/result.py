@@ -72,7 +72,7 @@ class Result:
     def __repr__(self) -> str:
         rows = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         del rows["history"], rows["_convergence"]
-        if isinstance(self.status, jax.Array | np.ndarray) and not is_traced(self):
+        if isinstance(self.status, jax.Array | np.ndarray | np.generic) and not is_traced(self):
             rows = {"message": self.message, **jax.tree.map(np.asarray, rows)}
         with np.printoptions(threshold=20, edgeitems=3):
             lines = [f"{name:>9}: {value!s}" for name, value in rows.items()]
