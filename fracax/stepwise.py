@@ -31,17 +31,18 @@ from fracax.solver.numerics.batching import any_problem
 from fracax.solver.numerics.derivatives import without_derivative
 from fracax.solver.numerics.precision import enable_x64
 from fracax.solver.numerics.trees import is_traced
+from fracax.solver.problem.arrays import Array
 from fracax.solver.problem.checks import Checks
 from fracax.solver.problem.evaluation import Outputs
 from fracax.solver.search import control, racing, step, stopping, told
 from fracax.solver.search.answer import conclude
 from fracax.solver.search.checkpoint import files, restore
-from fracax.solver.search.loop import NO_DERIVATIVE
 from fracax.solver.search.options import RunOptions, SearchOptions, parse, static_count, takes
-from fracax.solver.search.portable import State, each_problem, in_python
+from fracax.solver.search.portable import State, each_problem, in_python, to_numpy
 from fracax.solver.search.result import Result
 from fracax.solver.search.setup import configure, evaluations, region_of
 from fracax.solver.search.state import Search, start, start_from_seed
+from fracax.solver.search.status import is_running
 
 __all__ = ["State", "ask", "done", "extend", "init", "load", "result", "run", "save", "tell"]
 
@@ -76,8 +77,7 @@ def init(
         search = start(configure(region, searching).with_method(**counts), key)
         return State.in_jax(search, region.widest)
     with in_python():
-        search = start(configure(region, searching).with_method(**counts), key)
-        search = jax.tree.map(np.asarray, search)
+        search = to_numpy(start(configure(region, searching).with_method(**counts), key))
     try:
         with enable_x64(False):
             space = configure(region, searching).space
@@ -90,11 +90,9 @@ def init(
 
 def ask(state: State) -> Any:
     """The points to evaluate, stacked on a leading axis. Asking again gives the same ones."""
-    if is_traced(state):
-        return _ask(state.for_jax())
-    if "asked" not in vars(state):
-        vars(state)["asked"] = state.call_in_python(_ask)
-    return vars(state)["asked"]
+    if state.asked is not None:
+        return state.asked
+    return _ask(state.for_jax()) if state.is_traced else state.call_in_python(_ask)
 
 
 def tell(
@@ -109,21 +107,23 @@ def tell(
         constraints: A row of `num_constraints` numbers for each point, feasible up to 0.
         equalities: A row of `num_equalities` numbers for each point.
     """
-    search = state.search
-    if not is_traced(search.status) and not np.any(search.running):
+    if not state.is_traced and done(state).all():
         raise ValueError(
             "The search has stopped. Check `done(state)`, then take `result(state)` or `extend` it."
         )
     told.check_points(ask(state), points)
-    outputs = told.outputs(search.setup.method, values, constraints, equalities)
-    if is_traced((state, outputs)):
+    outputs = told.outputs(state.held.setup.method, values, constraints, equalities)
+    if state.is_traced or is_traced(outputs):
         search = state.for_jax()
-        return state.replace(Search(search.setup, *_tell(search, outputs)[0]))
-    state = state.to_python()
-    changing, asked = state.call_in_python(_tell, outputs)
-    state = state.replace(Search(state.search.setup, *changing))
-    vars(state)["asked"] = asked  # Saves `ask` a call.
-    return state
+        changing = without_derivative(
+            lambda inputs: _tell(*inputs)[0], (search, outputs), control.NO_DERIVATIVE
+        )
+        return state.replace(Search(search.setup, *changing))
+    with in_python():
+        search = state.for_jax()
+        setup = jax.device_put(search.setup) if state.asked is None else search.setup
+        changing, asked = _tell(search, outputs)
+    return state.replace(Search(setup, *changing), to_numpy(asked))
 
 
 @takes(RunOptions)
@@ -154,9 +154,10 @@ def run(state: State, fun: Callable[..., ArrayLike], **options: Any) -> State:
     return state.replace(control.run(search, form, data, running, state.replace))
 
 
-def done(state: State) -> jax.Array:
+def done(state: State) -> Array:
     """Whether the search has stopped."""
-    return ~state.search.running
+    status = state.held.status
+    return ~is_running(status if state.asked is None else np.asarray(status))
 
 
 def result(state: State) -> Result:
@@ -181,9 +182,9 @@ def extend(state: State, max_evals: ArrayLike) -> State:
 
 def save(path: str | os.PathLike, state: State) -> None:
     """Writes a checkpoint. Any earlier one at `path` stays whole until this one is."""
-    if is_traced(state):
+    if state.is_traced:
         raise TypeError("`save` needs concrete arrays: call it outside `jit` and `vmap`.")
-    files.write(path, restore.contents(state.to_python().search))
+    files.write(path, restore.contents(state.in_float64()))
 
 
 def load(path: str | os.PathLike, like: State) -> State:
@@ -197,8 +198,8 @@ def load(path: str | os.PathLike, like: State) -> State:
     Raises:
         ValueError: The checkpoint is damaged, or from another problem.
     """
-    like = like.to_python()
-    return like.replace(like.call_in_python(restore.restore, files.read(path), path))
+    with in_python():
+        return like.replace(to_numpy(restore.restore(like.in_float64(), files.read(path), path)))
 
 
 @jax.jit
@@ -212,13 +213,10 @@ def _ask(search: Search) -> Any:
 @sharding.automatic
 def _tell(search: Search, outputs: Outputs) -> tuple[tuple, Any]:
     """Most of a call's time goes on passing arrays, so the unchanged setup is not returned."""
-    inputs = search, outputs
-    search, outputs = jax.lax.stop_gradient(inputs)
     changing = jax.lax.cond(
         any_problem(search.running), lambda: step.advance(search, outputs)[1:], lambda: search[1:]
     )
-    asked = _ask(Search(search.setup, *changing))
-    return without_derivative(changing, inputs, NO_DERIVATIVE), asked
+    return changing, _ask(Search(search.setup, *changing))
 
 
 _result = jax.jit(each_problem(conclude))

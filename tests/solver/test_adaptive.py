@@ -29,7 +29,11 @@ def test_orbits_learn_a_rotated_ill_conditioned_bowl():
 
 
 def test_swarm_finds_separable_optima():
-    assert solved(rastrigin, 20, max_evals=40_000) == 5
+    def solve(key):
+        return fracax.hmc_pso(rastrigin, [-4] * 20, 6, key=key, target=1e-6, max_evals=40_000)
+
+    # The last coordinate takes luck, so a handful of runs would test only their keys.
+    assert jax.vmap(solve)(jax.random.split(KEY, 100)).success.mean() >= 0.75
     assert solved(rastrigin, 20, max_evals=40_000, swarm=False) == 0
 
 

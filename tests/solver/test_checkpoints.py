@@ -155,7 +155,7 @@ class Oracle(Participant):
         return 500.0
 
     def propose(self, state, context):
-        return state, jnp.full_like(context.noise, 2)
+        return state, jnp.full((3, self.method.batch_size), 2.0)
 
     def update(self, state, context, evaluations, since_improvement):
         return state, context.archive

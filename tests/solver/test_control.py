@@ -159,13 +159,19 @@ def test_jit_cannot_be_watched(option):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: stepwise.init(*BOX, key=KEY, gradient=True), "`gradient`. Pass it to `stepwise.run`"),
+        (
+            lambda: stepwise.init(*BOX, key=KEY, gradient=True),
+            "`gradient`. Pass it to `stepwise.run`",
+        ),
         (lambda: stepwise.init(*BOX, key=KEY, shares=2), "`stepwise.init` has no option `shares`"),
         (lambda: stepwise.run(search()[0], sphere, target=0), "Pass it to `stepwise.init`"),
         (lambda: fracax.hmc_pso(sphere, *BOX, key=KEY, maxevals=9), "Did you mean `max_evals`"),
         (lambda: fracax.hmc_pso(sphere, *BOX, key=KEY, max_seconds=-1), "not be negative"),
         (lambda: fracax.hmc_pso(sphere, *BOX, key=KEY, callback=3), "must be a function"),
-        (lambda: stepwise.run(search()[0], sphere, constraints=jnp.sin), "num_constraints=0.*has 4"),
+        (
+            lambda: stepwise.run(search()[0], sphere, constraints=jnp.sin),
+            "num_constraints=0.*has 4",
+        ),
     ],
 )
 def test_bad_options_are_named(call, message):

@@ -109,3 +109,17 @@ def test_two_processes():
     assert devices == 2
     assert nfev < 2 * solve(KEY, 1.5, target=1e-8).nfev
     np.testing.assert_allclose(x, 1.5, atol=1e-3)
+
+
+@pytest.mark.parametrize("way", ["context", "data", "data and mesh"])
+def test_an_objective_under_explicit_axes(way):
+    def fun(x, rows):
+        return jnp.where(rows > 0, x - rows, jnp.zeros_like(rows)).var() + sphere(x, rows.mean(0))
+
+    rows = np.tile(np.float32([1, 2, 3]), (16, 1))
+    if way != "context":
+        rows = jax.device_put(rows, NamedSharding(MESH, EVERY_AXIS))
+    mesh = MESH if way == "data and mesh" else None
+    with jax.set_mesh(MESH):
+        result = fracax.hmc_pso(fun, [-5] * 3, 5, key=KEY, args=(rows,), target=1e-8, mesh=mesh)
+    np.testing.assert_allclose(result.x, [1, 2, 3], atol=1e-3)

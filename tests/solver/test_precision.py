@@ -47,7 +47,11 @@ def test_numpy_may_remove_an_offset_first():
     [
         (lambda x, t: sphere(t - x[0]), (TIMES,), r"`args\[0\]` runs from 2460000.0.*offset"),
         (lambda x: sphere(TIMES - x[0]), (), "Data that `fun` reads.*runs from"),
-        (lambda x, d: sphere(d["t"][:, 0] - x[0]), {"t": np.c_[TIMES, PEAK]}, r"\[0\]\['t'\]` runs"),
+        (
+            lambda x, d: sphere(d["t"][:, 0] - x[0]),
+            {"t": np.c_[TIMES, PEAK]},
+            r"\[0\]\['t'\]` runs",
+        ),
         (lambda x, t: sphere(t - x), (np.c_[TIMES, PEAK],), "runs from 2460000.0"),
         (lambda x, t: sphere(t - x[0]), (1_700_000_000 + np.arange(200),), "offset"),
         (lambda x, n: sphere(x * n), (np.array([3_000_000_000]),), r"`args\[0\]` holds 3000000000"),

@@ -1,6 +1,5 @@
 """`adapt=False` against a plain PyTorch version of the equations."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 import fracax
 from fracax import stepwise
 from fracax.solver.methods.published import leapfrog
+from fracax.solver.numerics.precision import enable_x64
 from tests.solver.objectives import KEY, sphere
 from tests.solver.published_reference import Reference, serial_leapfrog
 
@@ -53,7 +53,7 @@ def test_closed_form_equals_serial_leapfrog(turn, h, seed):
     q, p, centre = np.random.default_rng(seed).normal(size=(3, 3))
     stiffness = (turn / h) ** 2
     path, last = serial_leapfrog(q, p, lambda q: stiffness * (centre - q), h, 20)
-    with jax.enable_x64():
+    with enable_x64(True):
         ours, our_last = leapfrog.trajectory(
             *map(jnp.asarray, (q, p, centre - q, stiffness)), h, 20
         )

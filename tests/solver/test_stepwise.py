@@ -36,7 +36,12 @@ def advance(state, steps):
 @both_modes
 @pytest.mark.parametrize("constrained", [False, True])
 def test_same_result_as_one_call_up_to_rounding(x64, adapt, constrained):
-    options = {"key": KEY, "adapt": adapt, "max_evals": 400 if adapt else 4000, "history": 5 * constrained}
+    options = {
+        "key": KEY,
+        "adapt": adapt,
+        "max_evals": 400 if adapt else 4000,
+        "history": 5 * constrained,
+    }
     options["integer"] = {"a": False, "n": True}
     functions = {"constraints": constraint, "equalities": equality} if constrained else {}
     state = stepwise.init(LOWER, UPPER, **options, **{f"num_{name}": 1 for name in functions})

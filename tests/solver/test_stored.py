@@ -13,6 +13,8 @@ import orbax.checkpoint as ocp
 import pytest
 
 from fracax import Status, stepwise
+from fracax.solver.methods.adaptive.cma.restarts import ANYWHERE, HOP, WIDE, Plan
+from fracax.solver.methods.adaptive.cma.termination import Trend
 from fracax.solver.numerics.precision import enable_x64
 from tests.solver.objectives import KEY
 
@@ -87,6 +89,12 @@ def test_all_that_was_learned_is_kept(stored, name):
     old = {part: arrays for part, arrays in old.items() if part not in ("draws", "turns")}
     search = load(stored, name).search
     new = jax.tree.leaves((search.seats, search.archive))
+    if name != "published":
+        run, plan = search.seats["cma"].state.run, old.pop("plan")
+        np.testing.assert_equal(Trend(*run.trend)._asdict(), old["run"].pop("watch"))
+        kind = WIDE if plan.pop("is_wide") else HOP if plan["is_hop"] else ANYWHERE
+        del plan["is_hop"]
+        assert Plan(*run.plan) == Plan(kind=kind, batches_per_update=plan.pop("width"), **plan)
     for path, array in jax.tree.leaves_with_path(old):
         match = next((i for i, leaf in enumerate(new) if np.array_equal(leaf, array)), None)
         assert match is not None, jax.tree_util.keystr(path)

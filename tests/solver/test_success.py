@@ -41,7 +41,9 @@ def test_unfinished_fits_are_no_success():
     def fit(key):
         lower = np.array([0] * 6 + [0.01] * 3 + [0])
         data = spectrum(jax.random.uniform(key, (10,), minval=lower + 0.01, maxval=0.9))
-        return fracax.hmc_pso(lambda x: sphere(spectrum(x), data), lower, 1, key=key, max_evals=1000)
+        return fracax.hmc_pso(
+            lambda x: sphere(spectrum(x), data), lower, 1, key=key, max_evals=1000
+        )
 
     assert not jax.vmap(fit)(jax.random.split(KEY, 500)).success.any()
 

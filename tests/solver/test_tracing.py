@@ -88,7 +88,9 @@ def test_numbers_keep_their_own_arithmetic(centre, n, expected):
 
 
 def test_python_integers_may_set_shapes():
-    result = solve(lambda x, n: sphere(x[:n], 1) + sphere(x.reshape(n, 2)[1], 2), [-5] * 4, args=(2,))
+    result = solve(
+        lambda x, n: sphere(x[:n], 1) + sphere(x.reshape(n, 2)[1], 2), [-5] * 4, args=(2,)
+    )
     np.testing.assert_allclose(result.x, [1, 1, 2, 2], atol=1e-3)
 
 
@@ -111,7 +113,9 @@ def test_big_endian_input():
 def simulation(x, rate, steps):
     """Numbers inside every kind of control flow."""
     state, path = jax.lax.scan(lambda s, t: (s * rate + t * x[0], s), x[1], jnp.arange(3.0))
-    state = jax.lax.while_loop(lambda c: c[0] < steps, lambda c: (c[0] + 1, c[1] * rate), (0, state))
+    state = jax.lax.while_loop(
+        lambda c: c[0] < steps, lambda c: (c[0] + 1, c[1] * rate), (0, state)
+    )
     bent = jax.lax.cond(x[0] > rate, lambda: jax.nn.softplus(rate * x[0]), lambda: x[1] - rate)
     solved = jnp.linalg.solve(jnp.eye(2) * (3 + rate) + jnp.tanh(x)[:, None], x)
     noise = jax.random.normal(jax.random.key(steps))
@@ -119,7 +123,9 @@ def simulation(x, rate, steps):
     return state[1] + path.sum() + bent + solved.sum() + noise + inner.sum() + steps % 3
 
 
-@given(st.floats(0.125, 0.875), st.integers(0, 9), st.lists(st.floats(-2, 2), min_size=2, max_size=2))
+@given(
+    st.floats(0.125, 0.875), st.integers(0, 9), st.lists(st.floats(-2, 2), min_size=2, max_size=2)
+)
 def test_a_program_equals_its_function_and_has_one_form(rate, steps, x):
     def split(rate, steps):
         return program.split(jax.make_jaxpr(lambda x: simulation(x, rate, steps))(x))
@@ -137,7 +143,14 @@ replay = jax.jit(lambda form, data, x: form.bind(data)(x), static_argnums=0)
 
 
 def test_different_functions_have_different_forms():
-    functions = [jnp.sin, jnp.cos, lambda x: x**2, lambda x: x**3, lambda x: x**2.0, lambda x: x**0.5]
+    functions = [
+        jnp.sin,
+        jnp.cos,
+        lambda x: x**2,
+        lambda x: x**3,
+        lambda x: x**2.0,
+        lambda x: x**0.5,
+    ]
     functions += [lambda x: x[0], lambda x: x[1], lambda x: x - x[::-1], lambda x: x[::-1] - x]
     functions += [
         functools.partial(jax.pure_callback, callback, jax.ShapeDtypeStruct((2,), np.float32))

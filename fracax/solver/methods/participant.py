@@ -25,7 +25,7 @@ class Context(NamedTuple):
     nit: jax.Array
     nfev: jax.Array
     njev: jax.Array
-    noise: Any = None  # In `propose`: standard normal, and shaped like a batch.
+    noise: Any = None  # For `propose`: a batch's worth of standard normal numbers, flat.
     is_start: bool = False  # Nothing has been evaluated yet.
 
 
@@ -43,6 +43,8 @@ class Participant(abc.ABC):
     revision: ClassVar[int] = 1
     # It proposes single points and gets their gradients, where others propose whole batches.
     uses_gradients: ClassVar[bool] = False
+    # It confines its own points, which can be faster.
+    stays_inside: ClassVar[bool] = False
 
     @abc.abstractmethod
     def applies(self) -> bool:

@@ -15,7 +15,6 @@ from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.method import Method
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.methods.roster import ROSTER
-from fracax.solver.numerics import random
 from fracax.solver.numerics.trees import take
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.ranking import order
@@ -46,7 +45,7 @@ def seat_newcomers(method: Method, seats: Seats, context: Context) -> Seats:
 
 
 def wants_gradients(method: Method, seats: Seats, context: Context) -> jax.Array:
-    return jnp.any(_claims(participants(method, uses_gradients=True), seats, context) > 0)
+    return jnp.any(jnp.stack(_claims(participants(method, True), seats, context)) > 0)
 
 
 def propose(
@@ -55,11 +54,8 @@ def propose(
     """Gives out the next turn, and returns its points."""
     members, space = participants(method, uses_gradients), context.space
     seats = _next_turn(members, seats, context)
-    # Drawn once, flat and outside the branches, so that XLA vectorizes it.
-    noise = random.normal(context.seed, "noise", (space.dims * method.batch_size,), space.dtype)
-    context = context._replace(noise=noise.reshape(space.dims, method.batch_size))
     seats, points = _take_turn(members, seats, lambda p, seat: p.propose(seat.state, context))
-    return seats, space.confine(points)
+    return seats, points if all(p.stays_inside for p in members) else space.confine(points)
 
 
 def update(
@@ -94,24 +90,35 @@ def on_orbit(method: Method, seats: Seats) -> jax.Array:
     return functools.reduce(jnp.logical_or, masks, jnp.zeros(method.batch_size, bool))
 
 
-def _claims(members: list[Participant], seats: Seats, context: Context) -> jax.Array:
+def _claims(members: list[Participant], seats: Seats, context: Context) -> list[jax.Array]:
     pairs = [(p, seats[p.name]) for p in members]
-    return jnp.array([p.claim(s.state, context, s.since_improvement) for p, s in pairs], float)
+    return [jnp.asarray(p.claim(s.state, context, s.since_improvement), float) for p, s in pairs]
 
 
 def _next_turn(members: list[Participant], seats: Seats, context: Context) -> Seats:
+    """Each earns its share of a turn, and the one that is owed most takes it.
+
+    In scalars, which XLA fuses where it would not fuse a reduction.
+    """
     if len(members) == 1:
         return seats | {members[0].name: seats[members[0].name]._replace(has_turn=jnp.array(True))}
-    claims = _claims(members, seats, context)
-    is_urgent, credits = jnp.isinf(claims), jnp.stack([seats[p.name].credit for p in members])
-    earned = credits + claims / claims.sum()
-    priority = jnp.select([is_urgent, is_urgent.any() | (claims == 0)], [jnp.inf, -jnp.inf], earned)
-    has_turn = jnp.arange(len(members)) == jnp.argmax(priority)
-    credits = jnp.where(is_urgent.any(), credits, earned - has_turn.astype(float))
-    return seats | {
-        p.name: seats[p.name]._replace(has_turn=has_turn[index], credit=credits[index])
-        for index, p in enumerate(members)
-    }
+    claims, seats = _claims(members, seats, context), dict(seats)
+    total = sum(claims[1:], claims[0])
+    is_urgent = total == jnp.inf
+    earned = [
+        seats[p.name].credit + claim / total for p, claim in zip(members, claims, strict=True)
+    ]
+    owed = [
+        jnp.where(is_urgent, claim, jnp.where(claim > 0, credit, -jnp.inf))
+        for claim, credit in zip(claims, earned, strict=True)
+    ]
+    most, is_free = functools.reduce(jnp.maximum, owed), jnp.array(True)
+    for member, credit, priority in zip(members, earned, owed, strict=True):
+        seat, has_turn = seats[member.name], is_free & (priority == most)
+        credit = jnp.where(is_urgent, seat.credit, credit - has_turn.astype(float))
+        seats[member.name] = seat._replace(has_turn=has_turn, credit=credit)
+        is_free &= ~has_turn
+    return seats
 
 
 def _take_turn(

@@ -4,6 +4,7 @@ The error comes when the derivative is used, so `stop_gradient` and `has_aux` st
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
@@ -12,7 +13,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from fracax.solver.numerics.trees import Tree
+from fracax.solver.numerics.trees import Tree, is_traced
 
 
 def _refuse(*_: Any, message: str) -> NoReturn:
@@ -27,22 +28,29 @@ batching.defvectorized(_refusal)
 mlir.register_lowering(_refusal, _refuse)
 
 
+def without_derivative(function: Callable[[Any], Tree], inputs: Any, message: str) -> Tree:
+    """Returns `function(inputs)`. Its derivative in `inputs` raises."""
+    if not is_traced(inputs):
+        return function(inputs)
+    constant = jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, inputs)
+    return _tie(function(constant), inputs, message)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def without_derivative(outputs: Tree, inputs: Any, message: str) -> Tree:
-    """Returns `outputs`, computed from `stop_gradient(inputs)`. Their derivative raises."""
+def _tie(outputs: Tree, inputs: Any, message: str) -> Tree:
     return outputs
 
 
-@functools.partial(without_derivative.defjvp, symbolic_zeros=True)
-def _without_derivative_jvp(message: str, primals: tuple, tangents: tuple) -> tuple[Any, Any]:
-    outputs, zeros = primals[0], tangents[0]
+@functools.partial(_tie.defjvp, symbolic_zeros=True)
+def _tie_jvp(message: str, primals: tuple, tangents: tuple) -> tuple[Any, Any]:
+    outputs, others = primals[0], tangents[0]
     moving = [t for t in jax.tree.leaves(tangents[1]) if not isinstance(t, SymbolicZero)]
     if not moving:
-        return outputs, zeros
+        return outputs, others
     refused = _refusal.bind(sum(jnp.real(t).sum().astype(float) for t in moving), message=message)
 
-    def tangent(output: jax.Array, zero: SymbolicZero) -> Any:
-        is_float = jnp.issubdtype(output.dtype, jnp.floating)
-        return output * refused.astype(output.dtype) if is_float else zero
+    def tangent(output: jax.Array, other: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(output), jnp.floating)
+        return output * refused.astype(jnp.result_type(output)) if is_float else other
 
-    return outputs, jax.tree.map(tangent, outputs, zeros)
+    return outputs, jax.tree.map(tangent, outputs, others)

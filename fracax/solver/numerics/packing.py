@@ -6,7 +6,7 @@ threads once more than eight are ready. On a small problem that can double an it
 
 import collections
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ def packed_while_loop(
 
     def pack(tree: Tree) -> list[jax.Array]:
         current = jax.tree.leaves(tree)
-        return [_join([current[index] for index in group]) for group in groups]
+        return [join([current[index] for index in group]) for group in groups]
 
     def unpack(buffers: list[jax.Array]) -> Tree:
         parts: dict[int, jax.Array] = {}
@@ -41,7 +41,8 @@ def packed_while_loop(
     )
 
 
-def _join(arrays: list[jax.Array]) -> jax.Array:
+def join(arrays: Sequence[jax.Array]) -> jax.Array:
+    """Scalars, or vectors, of one dtype as one vector."""
     if len(arrays) == 1:
         return arrays[0]
     if arrays[0].ndim:

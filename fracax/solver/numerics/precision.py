@@ -17,7 +17,7 @@ matmul = functools.partial(jnp.matmul, precision="highest")
 
 def full_matmul_precision() -> contextlib.AbstractContextManager:
     """The same for the user's code, unless they have chosen a precision."""
-    return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest")
+    return jax.default_matmul_precision(jax.default_matmul_precision.value or "highest")
 
 
 def default_float() -> np.dtype:

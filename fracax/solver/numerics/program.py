@@ -16,6 +16,7 @@ import jax
 import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Primitive
+from jax.sharding import NamedSharding
 
 from fracax.solver.numerics.control_flow import CONTROL_FLOW
 
@@ -83,9 +84,10 @@ class Program(NamedTuple):
         return function
 
 
-def split(jaxpr: ClosedJaxpr) -> tuple[Program, Data]:
+def split(jaxpr: ClosedJaxpr | Jaxpr, last_inputs: Sequence = ()) -> tuple[Program, Data]:
+    """Any `last_inputs` become data too."""
     lifter = _Lifter()
-    program = lifter.program(jaxpr)
+    program = lifter.program(jaxpr, last_inputs)
     numbers = {name: np.array(values, name) for name, values in lifter.numbers.items()}
     return program, Data(lifter.arrays, numbers)
 
@@ -97,9 +99,10 @@ class _Lifter:
         self.arrays: list[Any] = []
         self.numbers: dict[str, list[Any]] = collections.defaultdict(list)
 
-    def program(self, jaxpr: Any) -> Program:
-        slots = itertools.count()
-        inputs = [_Operand("value", next(slots)) for _ in _open(jaxpr).invars]
+    def program(self, jaxpr: Any, last_inputs: Sequence = ()) -> Program:
+        slots, count = itertools.count(), len(_open(jaxpr).invars) - len(last_inputs)
+        inputs = [_Operand("value", next(slots)) for _ in range(count)]
+        inputs += map(self._array, last_inputs)
         operations: list[_Operation] = []
         outputs = self._inline(jaxpr, inputs, operations, slots)
         return Program(tuple(operations), tuple(map(self._lift, outputs)))
@@ -130,7 +133,10 @@ class _Lifter:
         name, params, bodies = equation.primitive.name, equation.params, ()
         if name in CONTROL_FLOW:
             bodies, params = CONTROL_FLOW[name].unpack(params)
-        sizes = [getattr(atom.aval, "size", 0) for atom in equation.invars]
+        read, written = (
+            [getattr(atom.aval, "size", 0) for atom in atoms]
+            for atoms in (equation.invars, equation.outvars)
+        )
         return _Operation(
             equation.primitive,
             tuple(self._lift(operand, name, place) for place, operand in enumerate(operands)),
@@ -138,14 +144,13 @@ class _Lifter:
             tuple(map(self.program, bodies)),
             _signature(params),
             params,
-            not equation.effects
-            and all(atom.aval.size <= max([_MAX_GROWTH, *sizes]) for atom in equation.outvars),
+            not equation.effects and max(written, default=0) <= max([_MAX_GROWTH, *read]),
         )
 
     def _lift(self, operand: Any, user: str = "", place: int = 0) -> _Operand:
         if not isinstance(operand, Literal):
             return operand
-        value = np.asarray(operand.val, operand.aval.dtype)
+        value = np.asarray(operand.val, operand.aval.dtype)  # type: ignore[attr-defined]
         if value.ndim:
             return self._array(value)
         if (
@@ -202,6 +207,19 @@ def _read(operand: _Operand, values: dict[int, jax.Array], data: Data) -> Any:
     return np.ndarray((), operand.dtype, operand.index)
 
 
+def _for_this_mesh(params: dict[str, Any]) -> dict[str, Any]:
+    """Leaves the sharding to the compiler where the mesh's axes have become automatic or manual."""
+    mesh = jax.sharding.get_abstract_mesh()
+
+    def is_foreign(value: Any) -> bool:
+        return (
+            isinstance(value, NamedSharding) and not mesh.empty and value.mesh.abstract_mesh != mesh
+        )
+
+    is_optional = "layout" not in params  # All but `with_sharding_constraint`.
+    return {name: None if is_optional and is_foreign(v) else v for name, v in params.items()}
+
+
 def _apply(operation: _Operation, values: dict[int, jax.Array], data: Data) -> None:
     primitive, params = operation.primitive, operation.params
     operands = [_read(operand, values, data) for operand in operation.operands]
@@ -209,7 +227,7 @@ def _apply(operation: _Operation, values: dict[int, jax.Array], data: Data) -> N
         bodies = [body.bind(data) for body in operation.bodies]
         results = CONTROL_FLOW[primitive.name].apply(bodies, operands, **params)
     else:
-        bound = primitive.get_bind_params(params)
+        bound = primitive.get_bind_params(_for_this_mesh(params))
         functions, bound = bound if isinstance(bound, tuple) else ((), bound)  # Before jax 0.10.
         results = primitive.bind(*functions, *operands, **bound)
         results = results if primitive.multiple_results else [results]

@@ -1,5 +1,6 @@
 """One solve on many devices, and solves inside the user's own sharding."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -24,11 +25,12 @@ def spread(evaluate: Callable, mesh: Mesh | None) -> Callable:
 
         return jax.tree.map(gather, evaluate(*inputs))
 
-    axes = mesh.axis_names
+    # Beside a host callback, JAX refuses a second mesh that differs only in its axes' types.
+    axes, current = mesh.axis_names, jax.sharding.get_abstract_mesh()
     # Unchecked, so that the user's objective need not know that it runs under `shard_map`.
     return jax.shard_map(
         share,
-        mesh=auto(mesh),
+        mesh=current if current == auto(mesh).abstract_mesh else auto(mesh),
         in_specs=(PartitionSpec(None, axes), PartitionSpec(axes)),
         out_specs=PartitionSpec(),
         check_vma=False,
@@ -52,6 +54,15 @@ def automatic(function: Callable) -> Callable:
             return jax.sharding.auto_axes(function, out_sharding=PartitionSpec())(*inputs)
 
     return wrapped
+
+
+def automatic_axes() -> contextlib.AbstractContextManager:
+    """The context in which `automatic` calls its function, for tracing a part of it apart."""
+    mesh = jax.sharding.get_abstract_mesh()
+    if not mesh.explicit_axes:
+        return contextlib.nullcontext()
+    automatic = dict.fromkeys(mesh.explicit_axes, AxisType.Auto)
+    return jax.sharding.use_abstract_mesh(mesh.update_axis_types(automatic))
 
 
 def varying(tree: Tree) -> Tree:

@@ -27,7 +27,7 @@ def as_arrays(name: str, tree: Any, missing: float | None = None) -> Any:
 
     def fill(item: Any) -> Any:
         if isinstance(item, np.ma.MaskedArray) and np.ma.is_masked(item):
-            return item.astype(float).filled(np.nan if missing is None else missing)
+            return np.ma.filled(item.astype(float), np.nan if missing is None else missing)
         return missing if item is None else item
 
     def convert(path: Any, leaf: Any) -> Array:

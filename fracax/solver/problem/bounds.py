@@ -66,18 +66,18 @@ class Region:
             lambda i: f"`lower{at(i)}` exceeds `upper{at(i)}`: {lower[i]} > {upper[i]}.",
         )
         integer = None if self.integer is None else self._integer_mask(checks)
-        inner = self._walls(checks, lower, upper, integer, dtype)
+        low, high = self._walls(checks, lower, upper, integer, dtype)
         if integer is not None:
             xp = namespace(lower, upper, integer)
             lower = xp.where(integer, xp.ceil(lower), lower)
             upper = xp.where(integer, xp.floor(upper), upper)
         starts = self._starts(checks, lower, upper, integer, dtype)
         scale, near, far = self._starting_region(checks, lower, upper, starts, dtype)
-        rounded = jax.tree.map(
+        middle, radius, scale, starts = jax.tree.map(
             lambda array: array.astype(dtype),
             (near / 2 + far / 2, far / 2 - near / 2, scale, None if starts is None else starts.T),
         )
-        return Space(*inner, *rounded, Coordinates(integer, self.layout))
+        return Space(low, high, middle, radius, scale, starts, Coordinates(integer, self.layout))
 
     def _flat(self, name: str, batch: tuple[int, ...] = ()) -> Array:
         return self.layout.flatten(name, getattr(self, name), batch)

@@ -1,6 +1,5 @@
 """Traces a user's function as it is today."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -35,31 +34,45 @@ def trace(
 
 
 def _trace(function: Callable, inputs: Callable[[], Any], args: tuple) -> tuple[Program, Data, Any]:
+    # JAX's arrays are inputs of the trace, which takes any explicit sharding off their types.
+    arrays = [leaf for leaf in jax.tree.leaves(args) if isinstance(leaf, jax.Array)]
+    types = map(jax.typeof, arrays)
+    shapes = [jax.ShapeDtypeStruct(t.shape, t.dtype, weak_type=t.weak_type) for t in types]
+
     def attempt(convert: Callable[[np.ndarray], Any]) -> tuple[Program, Data, Any]:
-        def with_args(*leading: Any) -> Any:
-            return function(*leading, tuple(map(functools.partial(_map_numpy, convert), args)))
+        def with_args(leading: tuple, tracers: list) -> Any:
+            remaining = iter(tracers)
+
+            def stand_in(leaf: Any) -> Any:
+                if isinstance(leaf, jax.Array):
+                    return next(remaining)
+                return convert(leaf) if _is_array(leaf) else leaf
+
+            return function(*leading, tuple(_map_arrays(stand_in, argument) for argument in args))
 
         with full_matmul_precision(), np.errstate(over="ignore"):
-            jaxpr, shapes = jax.make_jaxpr(with_args, return_shape=True)(*inputs())
-        return *split(jaxpr), shapes
+            jaxpr, outputs = jax.make_jaxpr(with_args, return_shape=True)(inputs(), shapes)
+        return *split(jaxpr, arrays), outputs
 
     # NumPy's arrays stay NumPy's, which keeps their precision for as long as `x` is not involved.
     try:
         return attempt(_read_only)
     except Exception:
-        if not any(isinstance(leaf, np.ndarray) for leaf in jax.tree.leaves(args)):
+        if sum(map(_is_array, jax.tree.leaves(args))) == len(arrays):
             raise
     # Only JAX's arrays take a traced index, or have `.at`.
     return attempt(lambda array: jnp.asarray(_read_only(array)))
 
 
-def _map_numpy(convert: Callable[[np.ndarray], Any], argument: Any) -> Any:
-    def is_numeric(leaf: Any) -> bool:
-        return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+def _is_array(leaf: Any) -> bool:
+    is_numpy = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+    return is_numpy or isinstance(leaf, jax.Array)
 
-    if not any(map(is_numeric, jax.tree.leaves(argument))):
-        return argument
-    return jax.tree.map(lambda leaf: convert(leaf) if is_numeric(leaf) else leaf, argument)
+
+def _map_arrays(function: Callable, argument: Any) -> Any:
+    """An argument with no arrays stays the very object that it is."""
+    has_arrays = any(map(_is_array, jax.tree.leaves(argument)))
+    return jax.tree.map(function, argument) if has_arrays else argument
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

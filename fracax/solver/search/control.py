@@ -16,6 +16,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from fracax.solver.methods import scheduler
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.batching import all_problems, mapped_like
+from fracax.solver.numerics.derivatives import without_derivative
 from fracax.solver.numerics.program import Data
 from fracax.solver.numerics.trees import Tree, is_traced
 from fracax.solver.problem import objective
@@ -26,6 +27,10 @@ from fracax.solver.search.setup import MAX_EVALS, Setup
 from fracax.solver.search.state import Search
 from fracax.solver.search.status import Status
 
+NO_DERIVATIVE = (
+    "The result of a search has no derivative. Apply `jax.lax.stop_gradient` to the result, or to "
+    "the search's inputs. The minimum's own derivative is that of `fun(stop_gradient(result.x))`."
+)
 # How long a piece should take. Each copies the state, so a large one gets longer.
 _PIECE_SECONDS, _LONGEST_PIECE, _BYTES_A_SECOND = 0.2, 1.0, 2e8
 _RACE_SHARE = 1 / 9
@@ -44,9 +49,14 @@ def trace(setup: Setup, fun: Callable, options: RunOptions) -> tuple[objective.F
             "Set `popsize` to a multiple of that."
         )
     functions = {"fun": fun, "constraints": options.constraints, "equalities": options.equalities}
-    return objective.trace(
-        functions, options.args, setup.space, stochastic=setup.stochastic, gradient=options.gradient
-    )
+    with sharding.automatic_axes():
+        return objective.trace(
+            functions,
+            options.args,
+            setup.space,
+            stochastic=setup.stochastic,
+            gradient=options.gradient,
+        )
 
 
 def run(
@@ -57,8 +67,25 @@ def run(
     wrap: Callable[[Search], Any],
 ) -> Search:
     """A `KeyboardInterrupt` gets the `result` so far, and a `state`, which is `wrap(search)`."""
-    setup = search.setup.with_method(gradient=True) if options.gradient else search.setup
-    changing, outside_jit = _prepare(search._replace(setup=setup), data, _Devices(options.mesh))
+    if options.gradient:
+        search = search._replace(setup=search.setup.with_method(gradient=True))
+    changing = without_derivative(
+        lambda inputs: _run(inputs[0], inputs[1], form, options, wrap)[1:],
+        (search, data),
+        NO_DERIVATIVE,
+    )
+    return Search(search.setup, *changing)
+
+
+def _run(
+    search: Search,
+    data: list[Data],
+    form: objective.Form,
+    options: RunOptions,
+    wrap: Callable[[Search], Any],
+) -> Search:
+    setup = search.setup
+    changing, outside_jit = _prepare(search, data, _Devices(options.mesh))
     search = Search(setup, *changing)
     advance, bar = loop.compiled(
         form, jax.tree.structure(search), options.chunk_size, options.mesh, bool(options.progress)
@@ -105,7 +132,9 @@ class _Pieces:
         if not setup.stochastic or self._was_stopped:
             return search
         # A search that has stalled measures its answer, and then stops.
-        self.search = search._replace(setup=dataclasses.replace(setup, stall_evals=np.int32(0)))
+        self.search = search._replace(
+            setup=dataclasses.replace(setup, stall_evals=0 * setup.stall_evals)
+        )
         try:
             measured = self._until(math.inf)
         finally:
@@ -146,7 +175,9 @@ class _Pieces:
         mesh = self._options.mesh
         if mesh is None or not mesh.is_multi_process:
             return pace, left, *stops
-        rows = multihost_utils.process_allgather(np.float32([pace, -left, *stops])).max(axis=0)
+        rows = multihost_utils.process_allgather(np.array([pace, -left, *stops], np.float32)).max(
+            axis=0
+        )
         return rows[0], -rows[1], *rows[2:]
 
 

@@ -22,7 +22,7 @@ def record(
     history: History, setup: Setup, nit: jax.Array, snapshot: History, running: jax.Array
 ) -> History:
     """Writes the fields of `snapshot` that are not `None`, over any earlier ones in its slot."""
-    last = _filled(history) - (snapshot.points is None)
+    last = _filled(history) - int(snapshot.points is None)
     slot = jnp.where(running, jnp.minimum(_slot(setup, nit), last), setup.history)
     return jax.tree.map(
         lambda buffer, new: buffer if new is None else buffer.at[slot].set(new, mode="drop"),

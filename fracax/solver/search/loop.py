@@ -10,18 +10,12 @@ from jax.sharding import Mesh
 
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.batching import any_problem, max_over_problems
-from fracax.solver.numerics.derivatives import without_derivative
 from fracax.solver.numerics.packing import packed_while_loop
 from fracax.solver.numerics.program import MAX_COMPILED, Data
 from fracax.solver.problem.objective import Form, Objective
 from fracax.solver.search import step
 from fracax.solver.search.progress import Bar
 from fracax.solver.search.state import Search
-
-NO_DERIVATIVE = (
-    "The result of a search has no derivative. Apply `jax.lax.stop_gradient` to the result, or to "
-    "the search's inputs. The minimum's own derivative is that of `fun(stop_gradient(result.x))`."
-)
 
 
 class Loop(NamedTuple):
@@ -41,11 +35,9 @@ def compiled(
     @jax.jit
     @sharding.automatic
     def advance(search: Search, data: list[Data], limit: jax.Array) -> tuple[tuple, jax.Array]:
-        inputs = search, data
-        search, data = jax.lax.stop_gradient(inputs)
         objective = Objective(form, data, search.setup.space.coordinates, chunk_size, mesh)
         search = _loop(search, objective, form.with_gradient is not None, bar, limit)
-        return without_derivative(search[1:], inputs, NO_DERIVATIVE), any_problem(search.running)
+        return search[1:], any_problem(search.running)
 
     return Loop(advance, bar)
 

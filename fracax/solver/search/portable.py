@@ -1,7 +1,7 @@
 """A search that moves between Python, where it is float64, and JAX's own precision.
 
-With `jax_enable_x64` off, JAX rounds NumPy's float64 on the way into `jit` or `scan`. So Python
-keeps the state in NumPy arrays, along with walls that are safe in float32.
+With `jax_enable_x64` off, JAX rounds NumPy's float64 on the way into `jit` or `scan`. So in Python
+the state shows NumPy arrays, and has a second pair of walls that is safe in float32.
 """
 
 import contextlib
@@ -14,33 +14,59 @@ import jax
 import numpy as np
 
 from fracax.solver.numerics.precision import default_float, enable_x64
-from fracax.solver.numerics.trees import is_traced
+from fracax.solver.numerics.trees import Tree, is_traced
 from fracax.solver.problem.arrays import Array, namespace
 from fracax.solver.search.state import Search, start_from_seed
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["search", "float32_walls"],
+    meta_fields=["widest", "float32_fault"],
+)
 class State:
-    """A search between two batches: a pytree of arrays. Its fields are not part of the API."""
+    """A search between two batches: a pytree of arrays. Its attributes are not part of the API."""
 
-    search: Search
-    float32_walls: Array  # The bounds, rounded inward.
-    widest: np.dtype = dataclasses.field(metadata={"static": True})  # Of `x`.
-    # Why the problem cannot be searched in float32, if it cannot.
-    float32_fault: str | None = dataclasses.field(default=None, metadata={"static": True})
+    def __init__(
+        self,
+        search: Search,
+        float32_walls: Array,
+        widest: np.dtype,
+        float32_fault: str | None = None,
+        *,
+        asked: Any = None,
+    ):
+        self.float32_walls = float32_walls  # The bounds, rounded inward.
+        self.widest = widest  # The dtype of `x` under `jax_enable_x64`.
+        self.float32_fault = float32_fault  # Why float32 cannot hold the problem, if it cannot.
+        # Between two calls from Python, the points are at hand and the search stays in JAX's
+        # float64 arrays. Converting it each time would double the cost of a step.
+        self.asked, self.held = asked, search
+
+    def __reduce__(self) -> tuple:
+        return State, (self.search, self.float32_walls, self.widest, self.float32_fault)
 
     @classmethod
     def in_jax(cls, search: Search, widest: np.dtype) -> "State":
         walls = search.setup.space.lower, search.setup.space.upper
         return cls(search, namespace(walls).stack(walls).astype(np.float32), widest)
 
+    @functools.cached_property
+    def search(self) -> Search:
+        return self.held if self.asked is None else to_numpy(self.held)
+
+    @property
+    def is_traced(self) -> bool:
+        return self.asked is None and is_traced(self)
+
     @property
     def is_in_python(self) -> bool:
-        return isinstance(self.search.seed, np.ndarray) and not is_traced(self)
+        if self.asked is not None:
+            return True
+        return isinstance(self.held.seed, np.ndarray) and not self.is_traced
 
-    def replace(self, search: Search) -> "State":
-        return dataclasses.replace(self, search=search)
+    def replace(self, search: Search, asked: Any = None) -> "State":
+        return State(search, self.float32_walls, self.widest, self.float32_fault, asked=asked)
 
     def call(self, function: Callable, *inputs: Any) -> Any:
         """`function(search, *inputs)`, in the precision that the state is in."""
@@ -51,32 +77,31 @@ class State:
     def call_in_python(self, function: Callable, *inputs: Any) -> Any:
         """In float64, with NumPy arrays for a result."""
         with in_python():
-            return jax.tree.map(np.asarray, function(self.for_jax(), *inputs))
+            return to_numpy(function(self.for_jax(), *inputs))
 
-    def to_python(self) -> "State":
-        if self.is_in_python and self.search.incumbent.best.value.dtype == np.float64:
-            return self
-        search = self.call_in_python(lambda search: search)
-        return dataclasses.replace(
-            self, search=search, float32_walls=np.asarray(self.float32_walls)
-        )
+    def in_float64(self) -> Search:
+        return self.call_in_python(lambda search: search)
 
     def for_jax(self) -> Search:
         """The search, in the precision that JAX is set to."""
-        search, dtype = self.search, min(self.widest, default_float())
-        if default_float() == np.float32 and self.float32_fault is not None:
+        dtype = default_float()
+        if self.held.incumbent.best.value.dtype == dtype == np.float64:
+            return self.held
+        if dtype == np.float32 and self.float32_fault is not None:
             raise ValueError(f"Inside JAX this search would run in float32. {self.float32_fault}")
-        if search.incumbent.best.value.dtype == default_float() == np.float64:
-            return search
-        return _convert(search, self.float32_walls, dtype)
+        return _convert(self.search, self.float32_walls, min(self.widest, dtype))
 
 
 @contextlib.contextmanager
 def in_python() -> Iterator[None]:
     """Computes at once, in float64, and on the CPU, whose memory is NumPy's."""
-    has_cpu = "cpu" in (jax.config.jax_platforms or "cpu")
+    has_cpu = "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
     with jax.core.eval_context(), enable_x64(True), jax.default_device("cpu" if has_cpu else None):
         yield
+
+
+def to_numpy(tree: Tree) -> Tree:
+    return jax.tree.map(np.asarray, tree)
 
 
 def each_problem(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,33 +117,6 @@ def each_problem(function: Callable[..., Any]) -> Callable[..., Any]:
     return mapped
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _convert(search: Search, walls: jax.Array, dtype: np.dtype) -> Search:
-    """For a search that is, or has just been, rounded to float32."""
-
-    def convert(search: Search, walls: jax.Array) -> Search:
-        setup = search.setup
-        space = dataclasses.replace(setup.space, lower=walls[0], upper=walls[1])
-        space = jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, space)
-        setup = dataclasses.replace(setup, space=space)
-        return confined(cast(search._replace(setup=setup)))
-
-    return each_problem(convert)(search, walls)
-
-
-def cast(search: Search) -> Search:
-    """Points take the dtype of the space, and values the widest that JAX is set to."""
-    like = jax.eval_shape(start_from_seed, search.setup, search.seed)
-    setup = like.setup
-    wide = jax.ShapeDtypeStruct((), default_float())
-    setup = dataclasses.replace(
-        setup, equality_tol=wide, target=None if setup.target is None else wide
-    )
-    return jax.tree.map(
-        lambda leaf, kind: leaf.astype(kind.dtype), search, like._replace(setup=setup)
-    )
-
-
 def confined(search: Search) -> Search:
     """Moves the points that may be evaluated or reported back inside walls that have moved."""
     confine, best, race = search.setup.space.confine, search.incumbent.best, search.race
@@ -127,3 +125,20 @@ def confined(search: Search) -> Search:
         race = race._replace(runners=race.runners._replace(point=confine(race.runners.point)))
     incumbent = search.incumbent._replace(best=best)
     return search._replace(points=confine(search.points), incumbent=incumbent, race=race)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _convert(search: Search, walls: jax.Array, dtype: np.dtype) -> Search:
+    """For a search that is, or has just been, rounded to float32. Its points become `dtype`."""
+
+    def floats_to(dtype: Any, tree: Tree) -> Tree:
+        return jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, tree)
+
+    def convert(search: Search, walls: jax.Array) -> Search:
+        space = dataclasses.replace(search.setup.space, lower=walls[0], upper=walls[1])
+        setup = dataclasses.replace(floats_to(float, search.setup), space=floats_to(dtype, space))
+        like = jax.eval_shape(start_from_seed, setup, search.seed)
+        search = search._replace(setup=setup)
+        return confined(jax.tree.map(lambda leaf, kind: leaf.astype(kind.dtype), search, like))
+
+    return each_problem(convert)(search, walls)

@@ -33,6 +33,7 @@ class Search(NamedTuple):
     archive: Archive
     seats: scheduler.Seats
     points: jax.Array
+    noise: jax.Array | None  # For the next batch. Drawn ahead and flat, so that XLA vectorizes it.
     constraint_scales: jax.Array | None  # Each inequality's spread over the first batch.
     history: History | None
     # Only for a random objective:
@@ -45,9 +46,8 @@ class Search(NamedTuple):
 
     @property
     def context(self) -> Context:
-        nfev, njev, nit, _ = self.counters
-        best = self.incumbent.best
-        return Context(self.setup.space, self.seed, best, self.archive, nit, nfev, njev)
+        (nfev, njev, nit, _), best = self.counters, self.incumbent.best
+        return Context(self.setup.space, self.seed, best, self.archive, nit, nfev, njev, self.noise)
 
     @property
     def pending(self) -> jax.Array:
@@ -56,6 +56,11 @@ class Search(NamedTuple):
             return self.points
         runners = take(self.race.runners.point, racing.lanes(self.race, self.points.shape[1]))
         return jnp.where(self.race.is_on, runners, self.points)
+
+
+def draw_noise(setup: Setup, seed: random.Seed) -> jax.Array | None:
+    size = setup.space.dims * setup.method.batch_size
+    return random.normal(seed, "noise", (size,), setup.space.dtype) if setup.method.adapt else None
 
 
 @jax.jit
@@ -78,6 +83,7 @@ def start_from_seed(setup: Setup, seed: random.Seed) -> Search:
         archive=Archive.empty(anywhere[:, 0]),
         seats={},
         points=anywhere,
+        noise=draw_noise(setup, seed),
         constraint_scales=jnp.ones(method.num_inequalities, float) if method.constrained else None,
         history=history.blank(setup) if setup.history else None,
         race=racing.begin(candidates, method.constrained, zero, zero) if setup.stochastic else None,

@@ -2,8 +2,9 @@
 
 import enum
 
-import jax
 import numpy as np
+
+from fracax.solver.problem.arrays import Array
 
 
 class Status(enum.IntEnum):
@@ -30,7 +31,7 @@ class Convergence(enum.IntEnum):
     FLAT = 2  # No two values could be told apart.
 
 
-def is_running(status: jax.Array) -> jax.Array:
+def is_running(status: Array) -> Array:
     """A search that ran out of time or was interrupted has only paused."""
     return (status == Status.RUNNING.code) | (status >= Status.OUT_OF_TIME.code)
 

@@ -13,7 +13,7 @@ from fracax.solver.problem.evaluation import Evaluations, Outputs, as_inequaliti
 from fracax.solver.search import history, racing, stopping
 from fracax.solver.search.answer import answer, candidates
 from fracax.solver.search.result import History
-from fracax.solver.search.state import Search
+from fracax.solver.search.state import Search, draw_noise
 
 
 def advance(before: Search, outputs: Outputs) -> Search:
@@ -68,7 +68,7 @@ def _learn(search: Search, evaluations: Evaluations) -> Search:
 
 def _propose(search: Search) -> Search:
     seats, points = scheduler.propose(search.setup.method, search.seats, search.context)
-    return search._replace(seats=seats, points=points)
+    return search._replace(seats=seats, points=points, noise=draw_noise(search.setup, search.seed))
 
 
 def _consider_racing(search: Search, evaluations: Evaluations) -> Search:

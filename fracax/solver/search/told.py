@@ -52,7 +52,11 @@ def _columns(name: str, given: Any, count: int, width: int) -> Array:
         )
     if given is None:
         return None
-    rows = as_arrays(name, given, np.nan)
+    rows = (
+        given
+        if type(given) is np.ndarray and given.dtype == float
+        else as_arrays(name, given, np.nan)
+    )
     try:
         table = namespace(rows).asarray(rows)
     except ValueError as error:

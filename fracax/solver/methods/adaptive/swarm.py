@@ -83,7 +83,7 @@ class Swarm(Participant):
         crossover = jnp.where(retry < _RETRY_RATE, fresh, population.crossover[:count])
 
         jump = jnp.outer(space.radius, random.log_uniform(reach, _SHORTEST_JUMP, _LONGEST_JUMP))
-        jump *= context.noise
+        jump *= context.noise.reshape(jump.shape)
         if (integer := space.coordinates.integer) is not None:
             jump = jnp.where(integer[:, None], jnp.sign(jump) * jnp.ceil(jnp.abs(jump)), jump)
 

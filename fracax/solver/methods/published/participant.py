@@ -57,6 +57,7 @@ class Published(Participant):
     """A batch is the particles, then the trajectory. With no trajectory this is EM-PSO."""
 
     name = "published"
+    stays_inside = True
 
     @property
     def leapfrog_steps(self) -> int:
@@ -90,7 +91,7 @@ class Published(Participant):
             leader = argbest(particles.best)
             kick = take(moved, leader) - take(positions, leader) + draws.momentum
             hmc, path = self._launch(hmc, kick, swarm_best, draws.hmc)
-            points = jnp.concatenate([moved, path], axis=1)
+            points = jnp.concatenate([moved, context.space.confine(path)], axis=1)
         return State(moved, Particles(particles.best, momentum), hmc, self._draw(context)), points
 
     def update(
@@ -122,7 +123,7 @@ class Published(Participant):
         momentum = random.normal(context.seed, "first momentum", (space.dims,), space.dtype)
         times = self.method.step_size * jnp.arange(1, steps + 1, dtype=space.dtype)
         path = state.hmc.current.point[:, None] + jnp.outer(momentum, times)
-        return jnp.concatenate([state.positions, path], axis=1)
+        return jnp.concatenate([state.positions, space.confine(path)], axis=1)
 
     def _draw(self, context: Context) -> Draws:
         seed, space = context.seed, context.space

@@ -26,13 +26,13 @@ _RENAMED = {
     "search.run.orbits.width": f"{_RUN}.distribution.batches_per_update",
     "search.run.orbits.sums.stretch": f"{_RUN}.distribution.sums.rank_mu",
     "search.run.orbits": f"{_RUN}.distribution",
-    "search.run.watch": f"{_RUN}.trend",
+    "search.run.watch": "watch",
     "search.run": _RUN,
-    "search.plan.width": f"{_RUN}.plan.batches_per_update",
-    "search.plan": f"{_RUN}.plan",
+    "search.plan": "plan",
     "search.pending.crossover": f"{_SWARM}.tried",
     "search.pending": "seats.cma.state",
     "search.draws.choices": f"{_SWARM}.choices",
+    "search.draws.noise": "noise",
     "search.swarm": f"{_SWARM}.population",
     "search.turns": "turns",
     "search": "seats.published.state",
@@ -49,7 +49,7 @@ def upgrade(stored: dict[str, np.ndarray], like: Contents, path: str | os.PathLi
     arrays = {_rename(name.removeprefix("solver.")): array for name, array in stored.items()}
     problem = _describe(arrays, like.description["problem"])
     if problem["`adapt`"]:
-        arrays |= _turns(arrays)
+        arrays |= _turns(arrays) | _vectors(arrays)
     if problem["`stochastic`"]:
         arrays["race.end"] = arrays["race.rest_until"] - 4 * arrays["race.length"]
     arrays["incumbent.highest"] = np.full_like(arrays["incumbent.max_violation"], np.inf)
@@ -92,6 +92,16 @@ def _turns(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         "seats.cma.has_turn": ~arrays["turns.is_swarms"],
         "seats.cma.credit": -credit,
         "seats.cma.since_improvement": np.rint(arrays["turns.orbits_drought"] * dims),
+    }
+
+
+def _vectors(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    arrays = arrays | {"plan.kind": arrays["plan.is_wide"] + 2.0 * arrays["plan.is_hop"]}
+    watch = "age first lowest narrowest level lowest_level stalled settled"
+    plan = "runs kind value_to_beat wide_record width hop narrow_share narrow_credit"
+    return {
+        f"{_RUN}.{new}": np.stack([arrays[f"{old}.{name}"] for name in names.split()], axis=-1)
+        for new, old, names in (("trend", "watch", watch), ("plan", "plan", plan))
     }
 
 

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fracax.solver.methods.adaptive.cma import lagrangian, restarts, termination
+from fracax.solver.methods.adaptive.cma import lagrangian, restarts
 from fracax.solver.methods.adaptive.cma.distribution import Distribution, learn, rank
+from fracax.solver.methods.adaptive.cma.termination import Trend, observe
 from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.numerics.batching import when
+from fracax.solver.numerics.packing import join
 from fracax.solver.problem.evaluation import Evaluations
 
 # Its claim rises when it improves the best point, then fades over evaluations for each dimension.
@@ -22,9 +24,10 @@ _LUCK = 3.0
 
 class Run(NamedTuple):
     distribution: Distribution
-    trend: termination.Trend
     multipliers: jax.Array | None
-    plan: restarts.Plan
+    # A `Trend` and a `Plan`, as vectors: XLA would copy each scalar at every branch on its way.
+    trend: jax.Array
+    plan: jax.Array
 
 
 class State(NamedTuple):
@@ -44,19 +47,19 @@ class Cma(Participant):
         return State(self._begin(*restarts.first_run(context)), blank, blank)
 
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
-        bonus = jnp.where(state.run.plan.runs == 0, _FIRST_RUN_BONUS, _BONUS)
+        bonus = jnp.where(restarts.Plan(*state.run.plan).runs == 0, _FIRST_RUN_BONUS, _BONUS)
         wait = since_improvement.astype(float) / context.space.dims
         return _CLAIM + bonus / (1 + (wait / _FADE) ** 2)
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
-        whitened = state.run.distribution.whiten(context.noise)
+        whitened = state.run.distribution.whiten(context.noise.reshape(state.whitened.shape))
         points = state.run.distribution.place(whitened)
         return State(state.run, whitened, points), points
 
     def update(
         self, state: State, context: Context, evaluations: Evaluations, since_improvement: jax.Array
     ) -> tuple[State, Archive]:
-        (distribution, trend, multipliers, plan), batch = state.run, evaluations.scored
+        (distribution, multipliers, trend, plan), batch = state.run, evaluations.scored
         merit = batch.value
         if evaluations.inequalities is not None and multipliers is not None:
             batches = distribution.batches_per_update.astype(float)
@@ -65,14 +68,14 @@ class Cma(Participant):
             )
         places = rank(distribution, merit, state.unconfined - batch.point)
         distribution = learn(distribution, context.space, state.whitened, places)
-        trend, verdict = termination.observe(
-            trend, distribution, context, batch, merit, places, since_improvement == 0
+        observed, verdict = observe(
+            Trend(*trend), distribution, context, batch, merit, places, since_improvement == 0
         )
         archive = context.archive.confirm(verdict.converged, context.best, _LUCK * verdict.scatter)
         run, archive = when(
             verdict.is_over,
             lambda ended: self._restart(*ended, context),
-            (Run(distribution, trend, multipliers, plan), archive),
+            (Run(distribution, multipliers, join(observed), plan), archive),
         )
         return state._replace(run=run), archive
 
@@ -85,12 +88,13 @@ class Cma(Participant):
     def _begin(self, distribution: Distribution, plan: restarts.Plan) -> Run:
         count = self.method.num_inequalities
         multipliers = jnp.zeros(count, float) if count else None
-        return Run(distribution, termination.Trend.new(), multipliers, plan)
+        return Run(distribution, multipliers, jnp.stack(Trend.new()), jnp.stack(plan))
 
     def _restart(self, ended: Run, archive: Archive, context: Context) -> tuple[Run, Archive]:
+        trend, plan = Trend(*ended.trend), restarts.Plan(*ended.plan)
         # A whole run around the best point that finds nothing better has converged there too.
-        in_vain = ended.plan.is_polish & (context.best.value == ended.plan.value_to_beat)
-        archive = archive.add(ended.distribution.mean, ended.trend.level)
+        in_vain = (plan.kind == restarts.POLISH) & (context.best.value == plan.value_to_beat)
+        archive = archive.add(ended.distribution.mean, trend.level)
         archive = archive.confirm(in_vain, context.best)
-        following = restarts.next_run(ended.plan, ended.trend, context._replace(archive=archive))
+        following = restarts.next_run(plan, trend, context._replace(archive=archive))
         return self._begin(*following), archive

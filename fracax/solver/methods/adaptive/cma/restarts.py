@@ -17,9 +17,11 @@ from fracax.solver.methods.participant import Context
 from fracax.solver.numerics import random
 from fracax.solver.numerics.trees import select
 
+ANYWHERE, WIDE, HOP, POLISH = range(4)
+
 # Step sizes, in radii of the starting region.
-_WIDE = 0.35
-_POLISH = 0.02
+_WIDE_STEP = 0.35
+_POLISH_STEP = 0.02
 _NARROWEST, _WIDEST = 0.005, 0.5
 _FIRST_HOP = 0.1
 _HOP_GROWTH, _HOP_DECAY = 2.0, 0.7
@@ -37,12 +39,10 @@ _SAME_BASIN = 1e-4
 
 
 class Plan(NamedTuple):
-    """What earlier runs mean for the next."""
+    """What earlier runs mean for the next. All floats."""
 
     runs: jax.Array
-    is_wide: jax.Array
-    is_hop: jax.Array
-    is_polish: jax.Array
+    kind: jax.Array  # Of the current run.
     value_to_beat: jax.Array  # The search's best when the run began.
     wide_record: jax.Array  # The best that the first run or a wide one has reached.
     batches_per_update: jax.Array  # For the next wide run.
@@ -54,12 +54,11 @@ class Plan(NamedTuple):
 def first_run(context: Context) -> tuple[Distribution, Plan]:
     space = context.space
     mean = _somewhere(context, _WIDE_REACH) if space.starts is None else space.starts[:, 0]
-    step_size = _WIDE * space.radius
+    step_size = _WIDE_STEP * space.radius
     if space.scale is not None:
         step_size = jnp.minimum(space.scale, space.radius)
-    numbers = (jnp.inf, jnp.inf, _FIRST_BATCHES, _FIRST_HOP, _FIRST_SHARE, 0)
-    no = jnp.array(False)
-    plan = Plan(jnp.int32(0), no, no, no, *(jnp.asarray(number, float) for number in numbers))
+    numbers = (0, ANYWHERE, jnp.inf, jnp.inf, _FIRST_BATCHES, _FIRST_HOP, _FIRST_SHARE, 0)
+    plan = Plan(*(jnp.asarray(number, float) for number in numbers))
     return Distribution.at(mean, step_size, 1), plan
 
 
@@ -67,12 +66,12 @@ def next_run(plan: Plan, ended: Trend, context: Context) -> tuple[Distribution, 
     space, best = context.space, context.best
     is_polish = ~context.archive.has_converged(best) & (best.value != plan.value_to_beat)
     plan = _review(plan, ended)
-    kind, size = random.uniform(context.seed, "restart", (2,), float)
+    chance, size = random.uniform(context.seed, "restart", (2,), float)
     is_wide = ~is_polish & (plan.narrow_credit <= 0)
-    is_hop = ~is_polish & ~is_wide & (kind < _HOPS)
+    is_hop = ~is_polish & ~is_wide & (chance < _HOPS)
     step_size = jnp.select(
         [is_polish, is_wide, is_hop],
-        [_POLISH, _WIDE, plan.hop * random.log_uniform(size, 0.7, 1.4)],
+        [_POLISH_STEP, _WIDE_STEP, plan.hop * random.log_uniform(size, 0.7, 1.4)],
         random.log_uniform(size, _NARROWEST, _WIDEST),
     )
     anywhere = _somewhere(context, jnp.where(is_wide, _WIDE_REACH, _NARROW_REACH))
@@ -81,13 +80,8 @@ def next_run(plan: Plan, ended: Trend, context: Context) -> tuple[Distribution, 
         step_size.astype(space.dtype) * space.radius,
         jnp.where(is_wide, plan.batches_per_update, 1),
     )
-    return distribution, plan._replace(
-        runs=plan.runs + 1,
-        is_wide=is_wide,
-        is_hop=is_hop,
-        is_polish=is_polish,
-        value_to_beat=best.value,
-    )
+    kind = jnp.select([is_polish, is_wide, is_hop], [POLISH, WIDE, HOP], ANYWHERE).astype(float)
+    return distribution, plan._replace(runs=plan.runs + 1, kind=kind, value_to_beat=best.value)
 
 
 def _review(plan: Plan, ended: Trend) -> Plan:
@@ -95,19 +89,18 @@ def _review(plan: Plan, ended: Trend) -> Plan:
     came_back = jnp.abs(plan.value_to_beat - ended.lowest) <= margin
     hop = jnp.clip(plan.hop * jnp.where(came_back, _HOP_GROWTH, _HOP_DECAY), _NARROWEST, _WIDEST)
 
-    is_first, is_record = plan.runs == 0, ended.lowest < plan.wide_record
+    is_first, was_wide = plan.runs == 0, plan.kind == WIDE
+    is_record = ended.lowest < plan.wide_record
     limit, rate = select(is_record, (_LEAST_SHARE, _AFTER_SUCCESS), (_MOST_SHARE, _AFTER_FAILURE))
     share = plan.narrow_share + rate * (limit - plan.narrow_share)
-    earned = jnp.where(plan.is_wide, share / (1 - share), jnp.where(is_first, _FIRST_CREDIT, -1))
+    earned = jnp.where(was_wide, share / (1 - share), jnp.where(is_first, _FIRST_CREDIT, -1))
     # A run that ends before it learns anything, as on a plateau, is no reason to grow.
-    grows = plan.is_wide & (ended.age > 4 * plan.batches_per_update)
+    grows = was_wide & (ended.age > 4 * plan.batches_per_update)
     return plan._replace(
-        wide_record=jnp.where(
-            (plan.is_wide | is_first) & is_record, ended.lowest, plan.wide_record
-        ),
+        wide_record=jnp.where((was_wide | is_first) & is_record, ended.lowest, plan.wide_record),
         batches_per_update=jnp.where(grows, _POPULATION_GROWTH, 1) * plan.batches_per_update,
-        hop=jnp.where(plan.is_hop, hop, plan.hop),
-        narrow_share=jnp.where(plan.is_wide, share, plan.narrow_share),
+        hop=jnp.where(plan.kind == HOP, hop, plan.hop),
+        narrow_share=jnp.where(was_wide, share, plan.narrow_share),
         narrow_credit=plan.narrow_credit + earned * ended.age,
     )
 

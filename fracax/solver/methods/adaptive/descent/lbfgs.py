@@ -37,10 +37,13 @@ class Line(NamedTuple):
 
 class Lbfgs(NamedTuple):
     line: Line
-    memory: Any
     start: jax.Array
     unit: jax.Array  # The first gradient's length. Dividing by it keeps products in range.
     probes_left: jax.Array
+
+    @property
+    def needs_direction(self) -> jax.Array:
+        return (self.line.trials == _NEW_LINE) & (self.probes_left > 0)
 
     def next_point(self, space: Space) -> jax.Array:
         return self.line.origin.point + space.radius * self.line.step * self.line.direction
@@ -50,27 +53,28 @@ def begin(space: Space, start: Probe) -> Lbfgs:
     unit, zero = norm(start.gradient), jnp.zeros([], space.dtype)
     line = Line(start, start.gradient, zero, zero, zero, jnp.int32(_NEW_LINE))
     probes = jnp.where(unit > 0, jnp.int32(_PROBES + _PROBES_PER_DIMENSION * space.dims), 0)
-    return Lbfgs(line, _directions(space).init(start.point), start.point, unit, probes)
+    return Lbfgs(line, start.point, unit, probes)
 
 
-def aim(state: Lbfgs, space: Space) -> Lbfgs:
-    """Chooses a direction, if the last line has ended."""
+def empty_memory(space: Space) -> Any:
+    return _directions(space).init(space.middle)
 
-    def new_line() -> Lbfgs:
-        origin, zero = state.line.origin, jnp.zeros([], space.dtype)
-        point = origin.point
-        blocked = jnp.where(origin.gradient > 0, point <= space.lower, point >= space.upper)
-        gradient = jnp.where(blocked, 0, origin.gradient / state.unit)
-        travelled = _in_radii(space, point - state.start)
-        with full_matmul_precision():
-            uphill, memory = _directions(space).update(gradient, state.memory, travelled)
-        uphill = jnp.where(blocked, 0, jnp.asarray(uphill))
-        direction = -jnp.where(jnp.sum(uphill * gradient) > 0, uphill, gradient)
-        step = jnp.minimum(1, 0.5 / jnp.abs(direction).max())
-        line = Line(origin, direction, step, zero, zero + jnp.inf, jnp.int32(0))
-        return state._replace(line=line, memory=memory)
 
-    return jax.lax.cond(state.line.trials == _NEW_LINE, new_line, lambda: state)
+def aim(state: Lbfgs, memory: Any, space: Space, forget: jax.Array) -> tuple[Line, Any]:
+    """The next line. With `forget`, the memory is of an earlier descent."""
+    origin, zero = state.line.origin, jnp.zeros([], space.dtype)
+    blocked = jnp.where(
+        origin.gradient > 0, origin.point <= space.lower, origin.point >= space.upper
+    )
+    gradient = jnp.where(blocked, 0, origin.gradient / state.unit)
+    memory = select(forget, empty_memory(space), memory)
+    with full_matmul_precision():
+        travelled = _in_radii(space, origin.point - state.start)
+        uphill, memory = _directions(space).update(gradient, memory, travelled)
+    uphill = jnp.where(blocked, 0, jnp.asarray(uphill))
+    direction = -jnp.where(jnp.sum(uphill * gradient) > 0, uphill, gradient)
+    step = jnp.minimum(1, 0.5 / jnp.abs(direction).max())
+    return Line(origin, direction, step, zero, zero + jnp.inf, jnp.int32(0)), memory
 
 
 def step(state: Lbfgs, space: Space, there: Probe) -> tuple[Lbfgs, jax.Array]:

@@ -5,7 +5,7 @@ HMC particle then leapfrogs from the best point, and is followed down from where
 useless gradient costs evaluations and nothing else.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ _LEAST_GAP = 8  # Batches between descents.
 class State(NamedTuple):
     trajectory: leapfrog.Trajectory
     descent: lbfgs.Lbfgs
+    memory: Any
     polished: Scored  # The best point at its last turn.
 
     @property
@@ -43,7 +44,8 @@ class Descent(Participant):
     def init(self, context: Context) -> State:
         at_rest = leapfrog.launch(context, jnp.array(True))._replace(steps_left=jnp.int32(0))
         polished = unscored(context.best.point, self.method.constrained)
-        return State(at_rest, lbfgs.begin(context.space, at_rest.here), polished)
+        descent = lbfgs.begin(context.space, at_rest.here)
+        return State(at_rest, descent, lbfgs.empty_memory(context.space), polished)
 
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
         # Descents begin at the same iterations in every problem, so that a `vmap` rarely waits.
@@ -69,10 +71,14 @@ class Descent(Participant):
         space, best, probe = context.space, context.best, Probe.of(evaluations, context.space)
         trajectory, in_flight = state.trajectory, state.trajectory.steps_left > 0
         descent, converged = lbfgs.step(state.descent, space, probe)
-        # Each leapfrog step begins a descent anew, and the last one's goes on.
-        descent = jax.lax.cond(in_flight, lambda: lbfgs.begin(space, probe), lambda: descent)
         trajectory = select(in_flight, leapfrog.step(trajectory, space, probe), trajectory)
-        state = State(trajectory, lbfgs.aim(descent, space), best)
+        descent = select(in_flight, lbfgs.begin(space, probe), descent)
+        line, memory = jax.lax.cond(
+            descent.needs_direction & (trajectory.steps_left == 0),
+            lambda: lbfgs.aim(descent, state.memory, space, forget=in_flight),
+            lambda: (descent.line, state.memory),
+        )
+        state = State(trajectory, descent._replace(line=line), memory, best)
 
         reached = descent.line.origin.value
         converged &= ~in_flight & (reached - best.value <= rounding_error(best.value))
