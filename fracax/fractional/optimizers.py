@@ -12,6 +12,7 @@ import optax
 from jax.typing import ArrayLike, DTypeLike
 
 from fracax.fractional import torch_rules
+from fracax.fractional.decay import with_optional_params
 from fracax.fractional.precision import in_full_precision
 from fracax.fractional.transform import Basis, scale_by_caputo
 
@@ -149,7 +150,8 @@ def fadamw(
     return _chain(
         scale_by_caputo(nu, caputo_eps, basis=basis),
         _adam(b1, b2, eps, eps_root, mu_dtype, nesterov, amsgrad),
-        _decay(weight_decay, mask),
+        # It decays by default, so missing `params` are a mistake, as they are to `optax.adamw`.
+        _decay(weight_decay, mask, needs_params=True),
         optax.scale_by_learning_rate(learning_rate),
     )
 
@@ -198,7 +200,8 @@ def fadan(
     proximal = optax.identity()
     if not no_prox and not _is_off(weight_decay):
         proximal = torch_rules.scale_by_proximal_decay(learning_rate, weight_decay)
-        proximal = proximal if mask is None else optax.masked(proximal, mask)
+        if mask is not None:
+            proximal = with_optional_params(optax.masked(proximal, mask), weight_decay)
     return _chain(
         scale_by_caputo(nu, caputo_eps, basis=basis),
         torch_rules.scale_by_adan(b1, b2, b3, eps, eps_root),
@@ -313,11 +316,13 @@ def _is_off(value: Any) -> bool:
     return value is None or (isinstance(value, int | float) and value == 0)
 
 
-def _decay(weight_decay: optax.ScalarOrSchedule, mask: Mask) -> optax.GradientTransformation:
-    # Optax asks for `params` even when the decay is zero.
-    return (
-        optax.identity() if _is_off(weight_decay) else optax.add_decayed_weights(weight_decay, mask)
-    )
+def _decay(
+    weight_decay: optax.ScalarOrSchedule, mask: Mask, needs_params: bool = False
+) -> optax.GradientTransformation:
+    if _is_off(weight_decay):
+        return optax.identity()
+    decay = optax.add_decayed_weights(weight_decay, mask)
+    return with_optional_params(decay, weight_decay, needs_params)
 
 
 def _momentum(

@@ -11,9 +11,15 @@ def is_none(leaf: Any) -> bool:
     return leaf is None
 
 
+def is_numeric(leaf: Any) -> bool:
+    """False for the other leaves of a model, such as an Equinox module's functions and strings."""
+    has_dtype = hasattr(leaf, "dtype") and not isinstance(leaf, type)
+    return has_dtype or isinstance(leaf, int | float | complex)
+
+
 def is_inexact(leaf: Any) -> bool:
-    """False for what carries no gradient: `None`, `float0` and integer leaves."""
-    return leaf is not None and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
+    """False for what carries no gradient: `None`, `float0`, integers and what is not numeric."""
+    return is_numeric(leaf) and jnp.issubdtype(jnp.result_type(leaf), jnp.inexact)
 
 
 def widen(leaf: Any) -> jax.Array:

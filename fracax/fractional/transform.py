@@ -8,7 +8,7 @@ import optax
 from jax.typing import ArrayLike
 
 from fracax.fractional.factor import Root, apply_factor, factor_root
-from fracax.fractional.precision import is_inexact, is_none, widen
+from fracax.fractional.precision import is_inexact, is_none, is_numeric, widen
 
 Basis = Literal["gradient", "parameter", "step"]
 
@@ -57,7 +57,7 @@ def scale_by_caputo(
     def init_fn(params: optax.Params) -> optax.OptState:
         if not is_stateful:
             return optax.EmptyState()
-        previous = optax.tree.zeros_like(params) if basis == "step" else None
+        previous = jax.tree.map(_blank, params) if basis == "step" else None
         return ScaleByCaputoState(jnp.zeros([], jnp.int32), previous)
 
     def update_fn(
@@ -69,12 +69,22 @@ def scale_by_caputo(
         if not (isinstance(root.scale, float) and root.exponent == 0):
             updates = _scale(root, basis, updates, state, params)
         if is_stateful:
-            # A copy, because the caller may donate `params`.
-            previous = jax.tree.map(jnp.copy, params) if basis == "step" else None
+            previous = _remember(state.previous_params, params) if basis == "step" else None
             state = ScaleByCaputoState(optax.safe_increment(state.count), previous)
         return updates, state
 
     return optax.with_extra_args_support(optax.GradientTransformation(init_fn, update_fn))
+
+
+def _blank(param: Any) -> jax.Array | None:
+    return jnp.zeros_like(param) if is_numeric(param) else None
+
+
+def _remember(previous: Any, params: optax.Params | None) -> optax.Params:
+    """Copies, because the caller may donate `params`. Leaves that `init` was not given stay out."""
+    return jax.tree.map(
+        lambda old, new: None if old is None else jnp.copy(new), previous, params, is_leaf=is_none
+    )
 
 
 def _scale(

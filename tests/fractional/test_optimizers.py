@@ -219,10 +219,25 @@ def test_no_memory_beyond_optax(ours, stock):
     assert memory(ours(0.1, 1.9)) == memory(stock(0.1))
 
 
-@pytest.mark.parametrize("factory", [fracax.fsgd, fracax.fadam, fracax.fadan, fracax.frmsprop])
-def test_params_are_optional_without_decay(factory):
-    optimizer, gradient = factory(0.1, NU), jnp.ones(2)
-    assert (optimizer.update(gradient, optimizer.init(gradient))[0] < 0).all()
+@pytest.mark.parametrize(
+    ("factory", "options"),
+    [
+        (fracax.fsgd, {}),
+        (fracax.fadadelta, {}),
+        (fracax.fadam, {"eps_root": 1e-8}),
+        (fracax.fadamw, {"eps_root": 1e-8}),
+        (fracax.fadan, {"eps_root": 1e-8}),
+        (fracax.frmsprop, {"eps_in_sqrt": True}),
+    ],
+)
+def test_meta_gradients_are_finite_at_zero(factory, options):
+    def update(gradient, nu):
+        optimizer = factory(0.1, nu, **options)
+        return optimizer.update(gradient, optimizer.init(1.0), 1.0)[0]
+
+    in_gradient, in_order = jax.grad(update, (0, 1))(0.0, NU)
+    assert -np.inf < in_gradient < 0
+    assert in_order == 0
 
 
 def test_conflicting_options_raise():
