@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import tarfile
 import zlib
 from importlib import resources
@@ -112,22 +113,42 @@ def _mnist_sample() -> tuple[Split, Split]:
 
 
 def _read_idx_folder(folder: Path) -> list[Split]:
-    arrays = [_read_idx(folder / file) for file in _IDX_FILES]
+    arrays = [_read_idx(_find_idx(folder, file)) for file in _IDX_FILES]
     return [_checked(arrays[0][..., None], arrays[1]), _checked(arrays[2][..., None], arrays[3])]
 
 
+def _idx_name(name: str) -> str:
+    """What the spellings of one file's name share, as in `t10k-images.idx3-ubyte`."""
+    return re.sub(r"\.gz$|idx\d?|ubyte|(?<=[a-z\d])[-_.]", "", name.lower()).replace("test", "t10k")
+
+
+def _find_idx(folder: Path, official: str) -> Path:
+    """Also looks below `folder`, where unzipping and torchvision's `MNIST/raw` put the files."""
+    for pattern in ("*", "*/*", "*/*/*"):
+        named = (p for p in folder.glob(pattern) if _idx_name(p.name) == _idx_name(official))
+        paths = sorted(path for path in named if path.is_file())
+        if len(parents := sorted({str(path.parent) for path in paths})) > 1:
+            raise ValueError(f"It holds several sets. Name one of {', '.join(parents)}.")
+        if paths:
+            return min(paths, key=_is_packed)
+    raise FileNotFoundError(f"No such file: {official}")
+
+
+def _is_packed(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def _read_idx(path: Path) -> np.ndarray:
-    unpacked = path.with_suffix("")
     try:
-        data = unpacked.read_bytes() if unpacked.is_file() else gzip.decompress(path.read_bytes())
+        data = gzip.decompress(path.read_bytes()) if _is_packed(path) else path.read_bytes()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path.name} is cut off or damaged ({error}).") from error
     if len(data) < 4 or data[:3] != b"\0\0\x08":
-        raise ValueError(f"{unpacked.name} is not an IDX file of bytes.")
+        raise ValueError(f"{path.name} is not an IDX file of bytes.")
     shape = np.frombuffer(data, ">u4", count=data[3], offset=4).tolist()
     values = np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape))
     if len(values) != math.prod(shape):
-        raise ValueError(f"{unpacked.name} is cut off: {len(values)} values for shape {shape}.")
+        raise ValueError(f"{path.name} is cut off: {len(values)} values for shape {shape}.")
     return values.reshape(shape)
 
 

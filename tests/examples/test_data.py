@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import http.server
 import io
+import shutil
 import struct
 import tarfile
 import threading
@@ -89,6 +90,36 @@ def test_folder(official, packed):
     path.unlink()
     with pytest.raises(InputError, match="No such file"):
         data.load("fashion-mnist", official)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "{split}-{kind}.idx{axes}-ubyte",
+        "{split}-{kind}.idx{axes}-ubyte.gz",
+        "{split}_{kind}_idx{axes}_ubyte",
+        "{split}-{kind}-idx{axes}-ubyte/{split}-{kind}.idx{axes}-ubyte",
+        "MNIST/raw/{split}-{kind}-idx{axes}-ubyte",
+        "{word}-{kind}-idx{axes}-UBYTE.GZ",
+        "{word}-{kind}.idx",
+    ],
+)
+def test_usual_spellings(official, tmp_path, spelling):
+    for file in FILES:
+        split, kind, idx, _ = file.split("-")
+        word = {"train": "Train", "t10k": "Test"}[split]
+        path = tmp_path / "own" / spelling.format(split=split, word=word, kind=kind, axes=idx[-1])
+        path.parent.mkdir(parents=True, exist_ok=True)
+        packed = (official / file).read_bytes()
+        path.write_bytes(packed if path.suffix.lower() == ".gz" else gzip.decompress(packed))
+        path.with_name(f"._{path.name}").write_bytes(b"What macOS puts beside a file.")
+    assert_whole(data.load("mnist", tmp_path / "own"))
+
+
+def test_two_sets_in_one_folder_are_not_guessed_between(official, tmp_path):
+    shutil.copytree(official, tmp_path / "other files")
+    with pytest.raises(InputError, match=r"several sets.*official files.*other files"):
+        data.load("mnist", tmp_path)
 
 
 def test_cifar(tmp_path):
