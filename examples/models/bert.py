@@ -88,7 +88,7 @@ class Bert(nnx.Module):
             for count in (config.vocab_size, config.max_position_embeddings, config.type_vocab_size)
         )
         self.embedding_norm = _norm(config, rngs)
-        self.layers = nnx.List([Layer(config, rngs) for _ in range(config.num_hidden_layers)])
+        self.layers = nnx.data([Layer(config, rngs) for _ in range(config.num_hidden_layers)])
         self.token_transform, self.token_norm = _linear(width, width, rngs), _norm(config, rngs)
         self.token_bias = nnx.Param(jnp.zeros(config.vocab_size))
         self.pooler, self.sentence_head = _linear(width, width, rngs), _linear(width, 2, rngs)

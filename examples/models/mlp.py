@@ -15,7 +15,7 @@ class Mlp(nnx.Module):
     """`sizes` runs from the inputs to the outputs, with a ReLU between layers."""
 
     def __init__(self, *sizes: int, rngs: nnx.Rngs):
-        self.layers = nnx.List(
+        self.layers = nnx.data(
             [
                 nnx.Linear(fan_in, fan_out, rngs=rngs)
                 for fan_in, fan_out in itertools.pairwise(sizes)

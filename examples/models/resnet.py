@@ -41,7 +41,7 @@ class ResNet18(nnx.Module):
     def __init__(self, channels: int, classes: int, width: int = 64, *, rngs: nnx.Rngs):
         widths = [width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8)]
         self.stem = ConvNorm(channels, width, 3, 1, rngs)
-        self.blocks = nnx.List([Block(widths[i], widths[i + 1], rngs) for i in range(8)])
+        self.blocks = nnx.data([Block(widths[i], widths[i + 1], rngs) for i in range(8)])
         self.head = nnx.Linear(widths[-1], classes, rngs=rngs)
 
     def __call__(self, images: jax.Array, train: bool) -> jax.Array:
