@@ -1,14 +1,16 @@
 """From a text file to BERT's batches of masked sentence pairs."""
 
-import re
+import itertools
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from common.options import InputError
+from common.tokens import Tokenizer
 
 import numpy as np
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+import regex
 
 from models.bert import IGNORED, Batch
 
@@ -17,7 +19,24 @@ SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 MAX_BYTES = 2**27
 MASKED_SHARE = 0.15
 _MOST_UNKNOWN = 0.5
-_SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[.!?…][\"'”\u2019)])\s+|(?<=[。\uff01\uff1f])")
+_MOST_WORDS = 30_000
+# As in BERT, each punctuation mark and each Chinese character is a word.
+_ALONE = r"\p{P}$+<=>^`|~\p{Han}"
+_WORD = regex.compile(rf"[{_ALONE}]|[^{_ALONE}\s]+")
+_ACCENT_OR_CONTROL = regex.compile(r"\p{Mn}|[^\P{C}\s]")
+_SENTENCE_END = regex.compile(
+    r"""
+    (?(DEFINE)
+        # Unicode's list lacks the ellipsis, Tibetan's shad and Greek's question mark, a semicolon.
+        (?<stop> [\p{Sentence_Terminal}…།༎] | (?<=\p{Greek}{2}); )
+    )
+    # Before a space any quote closes, as German's “ does. French sets » off by a space.
+    (?&stop) (?: \p{Sentence_Break=Close} | \s[»\u203a] )* (?!\S)
+    # Other scripts' stops need no space, but a wide full stop may be a decimal point.
+    | (?: [^\P{Sentence_Terminal}.!?\uff0e] | \uff0e(?!\d) ) (?&stop)* [\p{Pe}\p{Pf}]*
+    """,
+    regex.VERBOSE,
+)
 
 
 def read_sentences(path: Path, encoding: str) -> list[str]:
@@ -36,45 +55,43 @@ def read_sentences(path: Path, encoding: str) -> list[str]:
     if "\0" in text:
         raise InputError(f"{path} holds zero bytes. If it is text, try --encoding utf-16.")
     text = unicodedata.normalize("NFC", text)
-    sentences, lines = (
-        _SENTENCE_END.split(text),
-        [line for line in text.splitlines() if line.strip()],
-    )
+    ends = [match.end() for match in _SENTENCE_END.finditer(text)]
+    sentences = [text[start:end] for start, end in itertools.pairwise([0, *ends, len(text)])]
+    lines = [line for line in text.splitlines() if line.strip()]
     parts = sentences if 4 * len(sentences) > len(lines) else lines
     return [sentence for part in parts if (sentence := " ".join(part.split()))]
 
 
 def word_tokenizer(sentences: Sequence[str]) -> Tokenizer:
-    """A token for each lower-case word of the text, as in the paper."""
-    tokenizer = Tokenizer(models.WordLevel(unk_token="[UNK]"))
-    tokenizer.normalizer = normalizers.BertNormalizer()
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    trainer = trainers.WordLevelTrainer(special_tokens=SPECIAL, show_progress=False)
-    tokenizer.train_from_iterator(sentences, trainer)
-    return tokenizer
+    """A token for each lower-case word of the text, as in the paper; the commonest come first."""
+    counts = Counter(word for sentence in sentences for word in _words(sentence))
+    names = [*SPECIAL, *sorted(counts, key=lambda word: (-counts[word], word))][:_MOST_WORDS]
+    vocabulary = {name: number for number, name in enumerate(names)}
+
+    def encode(sentence: str) -> list[int]:
+        return [vocabulary.get(word, vocabulary["[UNK]"]) for word in _words(sentence)]
+
+    return Tokenizer(vocabulary, lambda sentences: map(encode, sentences))
+
+
+def _words(sentence: str) -> list[str]:
+    return _WORD.findall(_ACCENT_OR_CONTROL.sub("", unicodedata.normalize("NFD", sentence.lower())))
 
 
 class Pairs:
     """Draws pairs from consecutive sentences: every second one has a random second half."""
 
     def __init__(self, sentences: Sequence[str], tokenizer: Tokenizer, length: int):
-        # A "[MASK]" that the user typed is text like any other.
-        tokenizer.encode_special_tokens = True
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        special = [
-            number for name in SPECIAL if (number := tokenizer.token_to_id(name)) is not None
-        ]
-        if len(special) < len(SPECIAL):
+        if not tokenizer.vocabulary.keys() >= set(SPECIAL):
             raise InputError(f"The tokenizer must have the tokens {' '.join(SPECIAL)}.")
+        special = (tokenizer.vocabulary[name] for name in SPECIAL)
         self.pad, unknown, self.first, self.separator, self.mask = special
-        self.length, self.vocabulary = length, tokenizer.get_vocab_size()
+        self.length, self.vocabulary = length, len(tokenizer.vocabulary)
         # A long sentence goes on in the next piece, so that no text is dropped.
         room = (length - 3) // 2
-        encodings = tokenizer.encode_batch_fast(list(sentences), add_special_tokens=False)
         self.pieces = [
             ids[start : start + room]
-            for ids in (np.array(encoding.ids, np.int32) for encoding in encodings)
+            for ids in (np.array(ids, np.int32) for ids in tokenizer.encode(sentences))
             for start in range(0, len(ids), room)
         ]
         if len(self.pieces) < 3:

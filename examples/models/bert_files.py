@@ -7,17 +7,25 @@ import shutil
 from pathlib import Path
 
 from common.options import InputError
+from common.tokens import Tokenizer, read_tokenizer
 
 import huggingface_hub
 import jax.numpy as jnp
 import numpy as np
 import safetensors.flax
 from flax import nnx
-from tokenizers import Tokenizer
 
 from models.bert import Bert, Config
 
 CONFIG, TOKENIZER, WEIGHTS = FILES = ("config.json", "tokenizer.json", "model.safetensors")
+# Only `transformers` reads these, and a model need not have them.
+TOKENIZER_CONFIG = "tokenizer_config.json"
+_COMPANIONS = ("vocab.txt", "special_tokens_map.json", "added_tokens.json")
+_NORMALIZER_OPTIONS = {
+    "lowercase": "do_lower_case",
+    "strip_accents": "strip_accents",
+    "handle_chinese_chars": "tokenize_chinese_chars",
+}
 _MODULES = {
     "words": "bert.embeddings.word_embeddings",
     "places": "bert.embeddings.position_embeddings",
@@ -53,7 +61,8 @@ def locate(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
     try:
-        return [Path(huggingface_hub.hf_hub_download(name, file)) for file in FILES][-1].parent
+        files = [*FILES, TOKENIZER_CONFIG, *_COMPANIONS]
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except (OSError, ValueError, huggingface_hub.errors.EntryNotFoundError) as error:
         raise InputError(
             f"{name} is no folder, and cannot be downloaded: {error}\n"
@@ -86,21 +95,30 @@ def load(folder: Path) -> tuple[Bert, Tokenizer]:
         return nnx.Param(_turned(path, stored[_stored_name(path)]).astype(jnp.float32))
 
     graph, blank = nnx.split(nnx.eval_shape(lambda: Bert(config, nnx.Rngs(0))))
-    return nnx.merge(graph, nnx.map_state(fill, blank)), Tokenizer.from_file(
-        str(folder / TOKENIZER)
-    )
+    return nnx.merge(graph, nnx.map_state(fill, blank)), read_tokenizer(folder / TOKENIZER)
 
 
 def save(model: Bert, source: Path, folder: Path) -> None:
     """Writes a folder that `load` and `transformers` both read."""
     folder.mkdir(parents=True)
-    for file in (CONFIG, TOKENIZER):
-        shutil.copyfile(source / file, folder / file)
+    for file in (CONFIG, TOKENIZER, *_COMPANIONS):
+        if (source / file).is_file():
+            shutil.copyfile(source / file, folder / file)
+    (folder / TOKENIZER_CONFIG).write_text(json.dumps(_tokenizer_config(source), indent=2))
     arrays = {
         _stored_name(path): np.ascontiguousarray(_turned(path, parameter[...]))
         for path, parameter in nnx.to_flat_state(nnx.state(model))
     }
     safetensors.flax.save_file(arrays, folder / WEIGHTS, metadata={"format": "pt"})  # type: ignore[arg-type]
+
+
+def _tokenizer_config(source: Path) -> dict:
+    """`transformers` builds its normalizer anew from this, and lower-cases unless told not to."""
+    path = source / TOKENIZER_CONFIG
+    config = json.loads(path.read_bytes()) if path.is_file() else {}
+    normalizer = json.loads((source / TOKENIZER).read_bytes())["normalizer"] or {"lowercase": False}
+    used = {name: normalizer[key] for key, name in _NORMALIZER_OPTIONS.items() if key in normalizer}
+    return used | config
 
 
 def _stored_name(path: tuple) -> str:
