@@ -2,6 +2,7 @@ import os
 
 import hypothesis
 import jax
+import jax.export  # jax 0.7 does not import it by itself.
 import pytest
 
 # Compiling is most of the tests' time, and XLA's older code generator takes half as long. Later
@@ -25,13 +26,16 @@ def _free_compiled_programs():
 
 @pytest.fixture
 def x64():
-    with jax.enable_x64():
-        yield
+    # Not `jax.enable_x64`, which jax 0.7 lacks.
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
 
 
-@pytest.fixture
-def compilations():
-    """A list that gains an entry whenever XLA compiles something."""
+@pytest.fixture(scope="session")
+def _compile_events():
+    """One listener for all tests, since jax 0.7 cannot remove one."""
     events = []
 
     def listen(event, duration, **_):
@@ -39,8 +43,14 @@ def compilations():
             events.append(duration)
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    yield events
-    jax.monitoring.unregister_event_duration_listener(listen)
+    return events
+
+
+@pytest.fixture
+def compilations(_compile_events):
+    """A list that gains an entry whenever XLA compiles something."""
+    _compile_events.clear()
+    return _compile_events
 
 
 @pytest.fixture
