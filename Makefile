@@ -1,9 +1,12 @@
 PYTHON ?= python3
+# Colab's Python, which is also new enough for the newest JAX.
+PYTHON313 ?= python3.13
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 BENCH := $(BIN)/python -m benchmarks
 
 .PHONY: quickstart test lint docs notebooks wheel-test bench bench-quality accelerator
+.PHONY: newest-test colab-test
 
 quickstart: .venv/examples.installed
 	$(BIN)/python examples/quickstart.py
@@ -30,6 +33,10 @@ wheel-test:
 	$(PYTHON) -m venv build/wheel-test
 	cd build/wheel-test && bin/pip wheel --quiet --no-deps ../.. && bin/pip install --quiet *.whl
 	cd build/wheel-test && bin/python -m doctest ../../README.md
+
+# A user's install, on the newest versions or on Colab's: examples, notebooks and the core tests.
+newest-test colab-test: %-test:
+	PYTHON="$(PYTHON313)" .ci/user-install $*
 
 bench: .venv/bench.installed
 	$(BENCH).machine
