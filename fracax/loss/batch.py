@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from fracax.solver.problem.arrays import as_arrays, check_real, namespace
 from fracax.solver.problem.layout import Layout
@@ -16,6 +17,8 @@ from fracax.solver.problem.tracing import NOT_TRACEABLE
 LossFn = Callable[[Any, Any], Any]
 # The most numbers that the probes hold at once.
 _CHUNK_NUMBERS = 2**24
+# Each round clips to this many mean deviations, which takes most of an outlier away without a sort.
+_WINSOR_ROUNDS, _WINSOR_REACH = 4, 3.0
 
 
 @jax.tree_util.register_dataclass
@@ -46,6 +49,22 @@ class Batch:
         shares = self.weights / jnp.where(total == 0, 1, total)
         return jnp.sum(jnp.where(self.counted, values, 0) * shares)
 
+    def mean_and_spread(self, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Winsorized, for each column. Padding and entries that are not finite are left out."""
+        is_used = self.counted[:, None] & jnp.isfinite(columns)
+        count = jnp.maximum(is_used.sum(axis=0, dtype=columns.dtype), 1)
+
+        def mean(values: jax.Array) -> jax.Array:
+            return jnp.where(is_used, values, 0).sum(axis=0) / count
+
+        clipped = columns
+        for _ in range(_WINSOR_ROUNDS):
+            centre = mean(clipped)[None]
+            reach = _WINSOR_REACH * mean(jnp.abs(clipped - centre))[None]
+            clipped = jnp.clip(columns, centre - reach, centre + reach)
+        # As a standard deviation, were the data normal.
+        return centre[0], math.sqrt(math.pi / 2) / _WINSOR_REACH * reach[0]
+
     def target_rows(self) -> jax.Array | None:
         """The targets as rows like the outputs', if each leaf has as many numbers."""
         leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
@@ -73,6 +92,12 @@ class Batch:
             return value.reshape(()).astype(row.dtype)
 
         return jax.vmap(one)(rows, self.targets)
+
+    def probe(self, loss_fn: LossFn, steps: jax.Array, ways: ArrayLike) -> jax.Array:
+        """The losses at `rows + steps * way`, a row for each way and a column for each example."""
+        return self.map(
+            lambda way: self.losses(loss_fn, self.rows + steps * way[None]), jnp.asarray(ways)
+        )
 
     def map(self, function: Callable[[jax.Array], jax.Array], probes: jax.Array) -> jax.Array:
         """`vmap` over the leading axis, in chunks if the batch is large."""
