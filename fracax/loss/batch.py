@@ -17,8 +17,6 @@ from fracax.solver.problem.tracing import NOT_TRACEABLE
 LossFn = Callable[[Any, Any], Any]
 # The most numbers that the probes hold at once.
 _CHUNK_NUMBERS = 2**24
-# Each round clips to this many mean deviations, which takes most of an outlier away without a sort.
-_WINSOR_ROUNDS, _WINSOR_REACH = 4, 3.0
 
 
 @jax.tree_util.register_dataclass
@@ -49,28 +47,21 @@ class Batch:
         shares = self.weights / jnp.where(total == 0, 1, total)
         return jnp.sum(jnp.where(self.counted, values, 0) * shares)
 
-    def mean_and_spread(self, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Winsorized, for each column. Padding and entries that are not finite are left out."""
-        is_used = self.counted[:, None] & jnp.isfinite(columns)
-        count = jnp.maximum(is_used.sum(axis=0, dtype=columns.dtype), 1)
-
-        def mean(values: jax.Array) -> jax.Array:
-            return jnp.where(is_used, values, 0).sum(axis=0) / count
-
-        clipped = columns
-        for _ in range(_WINSOR_ROUNDS):
-            centre = mean(clipped)[None]
-            reach = _WINSOR_REACH * mean(jnp.abs(clipped - centre))[None]
-            clipped = jnp.clip(columns, centre - reach, centre + reach)
-        # As a standard deviation, were the data normal.
-        return centre[0], math.sqrt(math.pi / 2) / _WINSOR_REACH * reach[0]
+    def target_numbers(self) -> jax.Array:
+        """All the numbers in each example's target, as a row."""
+        leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
+        return jnp.concatenate([leaf.astype(self.rows.dtype) for leaf in leaves], axis=1)
 
     def target_rows(self) -> jax.Array | None:
         """The targets as rows like the outputs', if each leaf has as many numbers."""
-        leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
-        if [leaf.shape[1] for leaf in leaves] != list(map(math.prod, self.layout.shapes)):
-            return None
-        return jnp.concatenate([leaf.astype(self.rows.dtype) for leaf in leaves], axis=1)
+        sizes = [math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(self.targets)]
+        return self.target_numbers() if sizes == list(map(math.prod, self.layout.shapes)) else None
+
+    def blocks(self, most: int) -> tuple[int, np.ndarray]:
+        """The size of at most `most` blocks of neighbouring columns, and a mask for each."""
+        size = math.ceil(self.layout.dims / most)
+        owners = np.arange(self.layout.dims) // size
+        return size, (owners == np.unique(owners)[:, None]).astype(self.rows.dtype)
 
     def losses(self, loss_fn: LossFn, rows: jax.Array) -> jax.Array:
         """Each example's loss, had the outputs been `rows`."""

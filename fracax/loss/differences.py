@@ -1,6 +1,8 @@
 """The limit of smoothing at radius zero: central differences, with a step for each output."""
 
+import functools
 import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,21 +12,24 @@ import numpy as np
 from fracax.loss.batch import Batch, LossFn
 from fracax.swarm import random
 
+# The losses a step before the outputs, at them, and a step after.
+Values = Sequence[jax.Array]
+
 _FIRST_STEP = 1 / 16  # Of the radius.
 _ZOOM, _MAX_ROUNDS = 8.0, 12
 # One-sided slopes this close, relative to their mean, have no kink between them that matters.
 _STRAIGHT = 0.1
-_TOLERANCE = 0.01  # Of a column's summed slopes.
-_FAR, _FAR_BLOCKS = 2.0**16, 4
+_TOLERANCE = 0.01
 
 
-class _Search(NamedTuple):
-    """All but `rounds` have a row for each block and a column for each example."""
+class _Estimate(NamedTuple):
+    """A row for each block of columns, and a column for each example."""
 
-    rounds: jax.Array
-    step: jax.Array
-    slope: jax.Array  # The best so far.
+    slope: jax.Array
     error: jax.Array  # A bound on that of `slope`, or 0 once it is settled.
+
+    def is_loose(self) -> jax.Array:
+        return jnp.any(self.error.sum(axis=1) > _TOLERANCE * jnp.abs(self.slope).sum(axis=1))
 
 
 def gradient(
@@ -39,76 +44,98 @@ def gradient(
 
     With more outputs than pairs it moves a block of them by random signs, as SPSA does.
     """
-    (count, dims), dtype, eps = batch.rows.shape, losses.dtype, jnp.finfo(losses.dtype).eps
-    size, blocks = _blocks(dims, popsize // 2, dtype)
+    (count, dims), dtype = batch.rows.shape, losses.dtype
+    size, blocks = batch.blocks(popsize // 2)
     signs = jnp.sign(random.uniform(seed, "signs", batch.rows.shape, dtype) - 0.5)
-    is_probed = (batch.counted & jnp.isfinite(losses))[None]
     magnitude = _largest(jnp.abs(batch.rows), size)
 
     def to_columns(values: jax.Array) -> jax.Array:
-        return signs * jnp.repeat(values.T, size, axis=1)[:, :dims]
+        return signs * jnp.matmul(values.T, blocks, precision="highest")
 
-    def is_rough(search: _Search) -> jax.Array:
-        is_open = search.error.sum(axis=1) > _TOLERANCE * jnp.abs(search.slope).sum(axis=1)
-        return (search.rounds < _MAX_ROUNDS) & is_open.any()
-
-    def refine(search: _Search) -> _Search:
-        # A step that the outputs can take exactly.
-        step = (magnitude + jnp.maximum(search.step, eps * magnitude)) - magnitude
+    def in_place(step: jax.Array) -> Values:
         values = batch.probe(loss_fn, to_columns(step), np.concatenate([blocks, -blocks]))
-        ahead, behind = values[: len(blocks)] - losses[None], losses[None] - values[len(blocks) :]
-        slope, bend = (ahead + behind) / (2 * step), jnp.abs(ahead - behind) / (2 * step)
-        rounding = eps * (jnp.abs(losses)[None] / step + jnp.abs(slope))
-        error = bend + rounding / 2
-        # A slope outside the last bound is noise from inside `loss_fn`.
-        agrees = jnp.abs(slope - search.slope) <= 2 * search.error + error
-        is_better = (error < search.error) & agrees
-        size = jnp.abs(slope)
-        is_settled = (bend <= _STRAIGHT * size) & (rounding <= _TOLERANCE * size)
-        return _Search(
-            search.rounds + 1,
-            jnp.where(bend <= 2 * rounding, step * _ZOOM, step / _ZOOM),
-            jnp.where(is_better, slope, search.slope),
-            jnp.where(is_better, jnp.where(is_settled, 0, error), search.error),
-        )
+        return values[len(blocks) :], losses[None], values[: len(blocks)]
+
+    def alone(others: jax.Array, step: jax.Array) -> Values:
+        def losses_at(block: jax.Array, side: jax.Array) -> jax.Array:
+            return batch.losses(loss_fn, jnp.where(block[None], batch.rows + side * steps, others))
+
+        steps, sides = to_columns(step), jnp.array([-1, 0, 1], dtype)
+        values = jax.lax.map(lambda block: jax.vmap(losses_at, (None, 0))(block, sides), blocks > 0)
+        return jnp.unstack(values, axis=1)
+
+    def refine_alone() -> _Estimate:
+        others = _on_targets(loss_fn, batch)
+        return _refine(functools.partial(alone, others), best, step, magnitude)
 
     # Unequal steps, so that equal examples do not all round the same way.
     jitter = 1 + random.uniform(seed, "steps", (len(blocks), count), dtype)
-    zeros = jnp.zeros_like(magnitude)
-    step = zeros - _FIRST_STEP / size * _largest(-radius[None], size) * jitter
-    start = _Search(jnp.zeros([], int), step, zeros, jnp.where(is_probed, jnp.inf, zeros))
-    slopes = jax.lax.while_loop(is_rough, refine, start).slope
-    return to_columns(slopes / _unit(loss_fn, batch, losses, slopes, radius))
+    zeros, smallest = jnp.zeros_like(magnitude), -_largest(-radius[None], size)
+    step = zeros + _FIRST_STEP / math.sqrt(size) * smallest * jitter
+    unknown = jnp.where((batch.counted & jnp.isfinite(losses))[None], jnp.inf, zeros)
+    best = _refine(in_place, _Estimate(zeros, unknown), step, magnitude)
+    # The rounding of a large column's loss can swamp a small column, until it is on its target.
+    numbers = sum(leaf.size for leaf in jax.tree.leaves(batch.targets)) // count
+    can_search = size == 1 and 1 < numbers <= popsize // 2
+    if len(blocks) > 1 and (can_search or batch.target_rows() is not None):
+        return to_columns(jax.lax.cond(best.is_loose(), refine_alone, lambda: best).slope)
+    return to_columns(best.slope)
 
 
-def _unit(
-    loss_fn: LossFn, batch: Batch, losses: jax.Array, slopes: jax.Array, radius: jax.Array
-) -> jax.Array:
-    """The slope far from the outputs if it has a limit, and otherwise a typical one at them.
+def _refine(
+    evaluate: Callable[[jax.Array], Values], best: _Estimate, step: jax.Array, magnitude: jax.Array
+) -> _Estimate:
+    """Shrinks the steps that span a kink, and grows those that are lost in the loss's rounding.
 
-    A unit that depended on where the outputs are would weigh some minibatches above others.
+    A step has passed its best size when it turns back.
     """
-    dims = batch.layout.dims
-    blocks = _blocks(dims, _FAR_BLOCKS, losses.dtype)[1]
-    # Signs alternate because a loss of logits ignores a shift of them all.
-    blocks = blocks * np.resize(np.array([1, -1], losses.dtype), dims)
-    far = _FAR * (jnp.abs(batch.rows).max(axis=1) + radius.max())
-    ways = np.concatenate([blocks, -blocks, 2 * blocks, -2 * blocks])
-    rises = batch.probe(loss_fn, far[:, None], ways) - losses[None]
-    rises = jnp.where(jnp.isnan(rises), jnp.inf, rises)
-    near, further = (half.max(axis=0) / far for half in jnp.split(rises, 2))
-    has_limit = jnp.isfinite(further) & (jnp.abs(further - 2 * near) < near / 10)
-    is_lipschitz = 2 * jnp.sum(has_limit & batch.counted) > jnp.sum(batch.counted & (near > 0))
-    each = jnp.where(is_lipschitz, near, 2 * jnp.abs(slopes).max(axis=0))
-    unit = batch.mean_and_spread(jnp.where(each > 0, each, jnp.nan)[:, None])[0][0]
-    return jnp.where(unit > 0, unit, 1)
+    eps = jnp.finfo(step.dtype).eps
+
+    def repeats(carry: tuple) -> jax.Array:
+        rounds, best, _, _, turned = carry
+        improvable = best._replace(error=jnp.where(turned, 0, best.error))
+        return (rounds < _MAX_ROUNDS) & improvable.is_loose()
+
+    def measure(carry: tuple) -> tuple:
+        rounds, best, step, grew, turned = carry
+        is_least = step <= eps * magnitude
+        # A step that outputs of this magnitude can take exactly.
+        step = (magnitude + jnp.maximum(step, eps * magnitude)) - magnitude
+        before, middle, after = evaluate(step)
+        slope = (after - before) / (2 * step)
+        bend = jnp.abs((after - middle) - (middle - before)) / (2 * step)
+        rounding = eps * (jnp.abs(middle) / step + jnp.abs(slope))
+        error = bend + rounding / 2
+        # One that breaks the last bound is noise, or from a loss that is no sum over its columns.
+        is_better = (error < best.error) & (jnp.abs(slope - best.slope) <= 2 * best.error + error)
+        is_settled = jnp.maximum(bend / _STRAIGHT, rounding / _TOLERANCE) <= jnp.abs(slope)
+        best = _Estimate(
+            jnp.where(is_better, slope, best.slope),
+            jnp.where(is_better, jnp.where(is_settled, 0, error), best.error),
+        )
+        grows = bend <= 2 * rounding
+        turned |= ((rounds > 0) & (grows != grew)) | (is_least & ~grows)
+        return rounds + 1, best, jnp.where(grows, step * _ZOOM, step / _ZOOM), grows, turned
+
+    never = jnp.zeros_like(step, bool)
+    return jax.lax.while_loop(repeats, measure, (0, best, step, never, never))[1]
 
 
-def _blocks(dims: int, most: int, dtype: np.dtype) -> tuple[int, np.ndarray]:
-    """The size of at most `most` blocks of neighbouring columns, and a mask for each."""
-    size = math.ceil(dims / most)
-    owners = np.arange(dims) // size
-    return size, (owners == np.unique(owners)[:, None]).astype(dtype)
+def _on_targets(loss_fn: LossFn, batch: Batch) -> jax.Array:
+    """The targets as rows, or else each output on whichever number in them costs least."""
+    targets = batch.target_rows()
+    if targets is not None:
+        return targets
+
+    def try_out(rows: jax.Array, numbers: jax.Array) -> tuple[jax.Array, None]:
+        def moved(column: jax.Array) -> jax.Array:
+            return batch.losses(loss_fn, jnp.where(column[None], numbers[:, None], rows))
+
+        values = batch.map(moved, jnp.eye(batch.layout.dims, dtype=bool))
+        is_lower = values.T < batch.losses(loss_fn, rows)[:, None]
+        return jnp.where(is_lower, numbers[:, None], rows), None
+
+    return jax.lax.scan(try_out, batch.rows, batch.target_numbers().T)[0]
 
 
 def _largest(rows: jax.Array, size: int) -> jax.Array:

@@ -4,13 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fracax.loss import differences, smoothing
+from fracax.loss import differences, scales, smoothing
 from fracax.loss.batch import Batch, LossFn
 from fracax.swarm import random
 
-_RADIUS = 0.5  # In logits, or in standard deviations of the errors.
-_LEAST_SHARE = 1 / 8  # Of the outputs' spread, so that large logits stay within reach.
-_ROUNDING_SPREAD = 12**-0.5
 # Points on a line through each output, in units of the radius over `_FINEST`.
 _FINEST = 64
 _LINE = np.array([-4096, -128, -32, -8, -1, 0, 1, 8, 32, 128, 4096])
@@ -30,28 +27,17 @@ def gradient(
     """
     if radius is not None:
         return smoothing.gradient(loss_fn, batch, losses, seed, popsize, radius)
-    radius = _choose_radius(batch)
+    radius = scales.radius(batch)
+
+    def local() -> jax.Array:
+        slopes = differences.gradient(loss_fn, batch, losses, seed, popsize, radius)
+        return slopes / scales.slope(loss_fn, batch, losses, slopes, radius)[:, None]
+
     return jax.lax.cond(
         _is_rough(loss_fn, batch, losses, seed, radius) | _is_outside_domain(batch, losses),
         lambda: smoothing.gradient(loss_fn, batch, losses, seed, popsize, radius),
-        lambda: differences.gradient(loss_fn, batch, losses, seed, popsize, radius),
+        local,
     )
-
-
-def _choose_radius(batch: Batch) -> jax.Array:
-    """One for each column. Targets shaped like the outputs show their scale; others mean logits."""
-    targets = batch.target_rows()
-    if targets is None:
-        return _RADIUS * jnp.maximum(1, _LEAST_SHARE * batch.mean_and_spread(batch.rows)[1])
-    offset, errors = batch.mean_and_spread(batch.rows - targets)
-    centre, spread = batch.mean_and_spread(targets)
-    scale = jnp.clip(spread, _LEAST_SHARE * errors, errors)
-    # Labels and counts are often nearly all equal, which does not make their scale small.
-    is_whole = jnp.all((targets == jnp.round(targets)) | ~batch.counted[:, None], axis=0)
-    # One example, or equal errors, have no spread but that of rounding.
-    usable = scale > 4 * jnp.finfo(scale.dtype).eps * (jnp.abs(centre) + jnp.abs(offset))
-    scale = jnp.where(usable, scale, jnp.maximum(jnp.abs(offset), 1))
-    return _RADIUS * jnp.where(is_whole, jnp.maximum(scale, _ROUNDING_SPREAD), scale)
 
 
 def _is_rough(
