@@ -48,14 +48,21 @@ class Batch:
         return jnp.sum(jnp.where(self.counted, values, 0) * shares)
 
     def target_numbers(self) -> jax.Array:
-        """All the numbers in each example's target, as a row."""
-        leaves = [jax.vmap(jnp.ravel)(leaf) for leaf in jax.tree.leaves(self.targets)]
-        return jnp.concatenate([leaf.astype(self.rows.dtype) for leaf in leaves], axis=1)
+        """All the real numbers in each example's target, as a row."""
+        leaves = [leaf.astype(self.rows.dtype) for leaf in self._target_leaves()]
+        return jnp.concatenate([self.rows[:, :0], *leaves], axis=1)
 
     def target_rows(self) -> jax.Array | None:
         """The targets as rows like the outputs', if each leaf has as many numbers."""
-        sizes = [math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(self.targets)]
+        sizes = [leaf.shape[1] for leaf in self._target_leaves()]
         return self.target_numbers() if sizes == list(map(math.prod, self.layout.shapes)) else None
+
+    def _target_leaves(self) -> list[jax.Array]:
+        return [
+            jax.vmap(jnp.ravel)(leaf)
+            for leaf in jax.tree.leaves(self.targets)
+            if any(jnp.issubdtype(leaf.dtype, kind) for kind in (jnp.floating, jnp.integer, bool))
+        ]
 
     def blocks(self, most: int) -> tuple[int, np.ndarray]:
         """The size of at most `most` blocks of neighbouring columns, and a mask for each."""

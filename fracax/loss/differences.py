@@ -18,7 +18,7 @@ Values = Sequence[jax.Array]
 _FIRST_STEP = 1 / 16  # Of the radius.
 _ZOOM, _MAX_ROUNDS = 8.0, 12
 # One-sided slopes this close, relative to their mean, have no kink between them that matters.
-_STRAIGHT = 0.1
+_STRAIGHT = 0.04
 _TOLERANCE = 0.01
 
 
@@ -75,8 +75,7 @@ def gradient(
     unknown = jnp.where((batch.counted & jnp.isfinite(losses))[None], jnp.inf, zeros)
     best = _refine(in_place, _Estimate(zeros, unknown), step, magnitude)
     # The rounding of a large column's loss can swamp a small column, until it is on its target.
-    numbers = sum(leaf.size for leaf in jax.tree.leaves(batch.targets)) // count
-    can_search = size == 1 and 1 < numbers <= popsize // 2
+    can_search = size == 1 and 1 < batch.target_numbers().shape[1] <= popsize // 2
     if len(blocks) > 1 and (can_search or batch.target_rows() is not None):
         return to_columns(jax.lax.cond(best.is_loose(), refine_alone, lambda: best).slope)
     return to_columns(best.slope)

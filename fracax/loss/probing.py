@@ -71,6 +71,5 @@ def _is_rough(
 
 def _is_outside_domain(batch: Batch, losses: jax.Array) -> jax.Array:
     """Whether an example has no finite loss, though moving its output might give it one."""
-    leaves = jax.tree.leaves((batch.rows, batch.targets))
-    is_sound = jnp.stack([jax.vmap(jnp.all)(jnp.isfinite(leaf)) for leaf in leaves]).all(axis=0)
+    is_sound = jnp.isfinite(batch.rows).all(axis=1) & ~jnp.isnan(batch.target_numbers()).any(axis=1)
     return jnp.any(batch.counted & is_sound & ~jnp.isfinite(losses))

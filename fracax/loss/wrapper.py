@@ -38,11 +38,11 @@ def swarm_loss(
         loss_fn: `loss_fn(output, target)` returns a scalar for one example. It gets outputs in at
             least float32, and may be flat, discontinuous or NaN.
         adapt: `False` is the published method, which pulls the outputs towards the labels.
-        popsize: Probes about each output: an even number, by default 64. With `adapt=False`,
-            the number of swarm particles, by default 10.
-        radius: The probes' standard deviation. By default half that of the errors if the targets
-            are shaped like the outputs, and otherwise 0.5. With `adapt=False`, that of the first
-            particles, by default 1.
+        popsize: The most probes about each output in one round: an even number, by default 64.
+            With `adapt=False`, the number of swarm particles, by default 10.
+        radius: Smooths the loss by a normal distribution with this standard deviation. By default
+            only a loss with plateaus, steps or wells is smoothed, over a radius taken from the
+            batch. With `adapt=False`, the spread of the first particles, by default 1.
 
     Returns:
         `loss(outputs, targets, key, weights=None)`. Outputs and targets are arrays or pytrees with
