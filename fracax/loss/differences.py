@@ -44,7 +44,7 @@ def gradient(
 
     With more outputs than pairs it moves a block of them by random signs, as SPSA does.
     """
-    (count, dims), dtype = batch.rows.shape, losses.dtype
+    count, dtype = len(losses), losses.dtype
     size, blocks = batch.blocks(popsize // 2)
     signs = jnp.sign(random.uniform(seed, "signs", batch.rows.shape, dtype) - 0.5)
     magnitude = _largest(jnp.abs(batch.rows), size)
@@ -131,7 +131,7 @@ def _on_targets(loss_fn: LossFn, batch: Batch) -> jax.Array:
             return batch.losses(loss_fn, jnp.where(column[None], numbers[:, None], rows))
 
         values = batch.map(moved, jnp.eye(batch.layout.dims, dtype=bool))
-        is_lower = values.T < batch.losses(loss_fn, rows)[:, None]
+        is_lower = batch.losses(loss_fn, rows)[:, None] > values.T
         return jnp.where(is_lower, numbers[:, None], rows), None
 
     return jax.lax.scan(try_out, batch.rows, batch.target_numbers().T)[0]

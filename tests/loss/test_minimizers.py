@@ -67,9 +67,11 @@ def test_several_quantiles_of_targets_in_a_dict():
         return each(output[:3], target["small"]) + each(output[3:], target["large"])
 
     targets = {"small": 1e-4 * SKEWED[:, 0], "large": 100 * SKEWED[::-1, 0]}
-    found = train(fracax.swarm_loss(loss_fn), targets, np.outer([1e-4, 100], [0.1, 1, 10]).ravel())
-    expected = [quantile(targets[name], LEVELS) for name in ("small", "large")]
-    np.testing.assert_allclose(found[0], np.ravel(expected), rtol=0.01)
+    scales = np.outer([1e-4, 100], [0.1, 1, 10]).ravel()
+    found, expected = (
+        train(wrap(loss_fn), targets, scales) for wrap in (fracax.swarm_loss, autodiff)
+    )
+    np.testing.assert_allclose(found, expected, rtol=0.01)
 
 
 @pytest.mark.parametrize(
