@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from fracax.solver.problem.arrays import as_arrays, check_real, namespace
+from fracax.solver.problem.arrays import as_arrays, namespace
 from fracax.solver.problem.layout import Layout
-from fracax.solver.problem.tracing import NOT_TRACEABLE
 
-LossFn = Callable[[Any, Any], Any]
+# The user's loss as traced: it takes all rows and the targets' leaves, and returns one array.
+LossFn = Callable[..., list[jax.Array]]
 # The most numbers that the probes hold at once.
 _CHUNK_NUMBERS = 2**24
 
@@ -72,24 +72,7 @@ class Batch:
 
     def losses(self, loss_fn: LossFn, rows: jax.Array) -> jax.Array:
         """Each example's loss, had the outputs been `rows`."""
-
-        def one(row: jax.Array, target: Any) -> jax.Array:
-            try:
-                value = jnp.asarray(loss_fn(self.layout.unflatten(row), target))
-            except NOT_TRACEABLE as error:
-                raise TypeError(
-                    "JAX cannot trace `loss_fn`. Write it with `jax.numpy` and `jnp.where`, or "
-                    "wrap it in `jax.pure_callback` with a `vmap_method`."
-                ) from error
-            check_real("loss_fn", value)
-            if value.size != 1:
-                raise ValueError(
-                    f"`loss_fn` must return a scalar for one example, but returned shape "
-                    f"{value.shape}. Reduce it with `jnp.sum`; `swarm_loss` does the batching."
-                )
-            return value.reshape(()).astype(row.dtype)
-
-        return jax.vmap(one)(rows, self.targets)
+        return loss_fn(rows, *jax.tree.leaves(self.targets))[0]
 
     def probe(self, loss_fn: LossFn, steps: jax.Array, ways: ArrayLike) -> jax.Array:
         """The losses at `rows + steps * way`, a row for each way and a column for each example."""

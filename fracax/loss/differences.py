@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fracax.loss.batch import Batch, LossFn
-from fracax.swarm import random
+from fracax.solver.numerics import random
 
 # The losses a step before the outputs, at them, and a step after.
 Values = Sequence[jax.Array]

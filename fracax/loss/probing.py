@@ -6,7 +6,7 @@ import numpy as np
 
 from fracax.loss import differences, scales, smoothing
 from fracax.loss.batch import Batch, LossFn
-from fracax.swarm import random
+from fracax.solver.numerics import random
 
 # Points on a line through each output, in units of the radius over `_FINEST`.
 _FINEST = 64

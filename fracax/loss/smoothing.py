@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from fracax.loss.batch import Batch, LossFn
-from fracax.swarm import random
+from fracax.solver.numerics import random
 
 _ZOOM, _MAX_ZOOM = 4.0, 4.0**8
 _MOST_FAILURES = 0.1

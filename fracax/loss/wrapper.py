@@ -1,6 +1,8 @@
 """The loss that users call."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import jax
@@ -8,11 +10,21 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from fracax.loss import probing, published
-from fracax.loss.batch import Batch, LossFn, check
+from fracax.loss.batch import Batch, check
 from fracax.solver.methods.published.participant import LEAPFROG_STEPS
 from fracax.solver.numerics import random
+from fracax.solver.numerics.derivatives import without_derivative
+from fracax.solver.numerics.program import MAX_COMPILED, Data, Program
+from fracax.solver.problem import tracing
+from fracax.solver.problem.arrays import check_real
 from fracax.solver.search.options import static_count
 from fracax.solver.search.sizes import MAX_NUMBERS
+
+_NO_DERIVATIVE = (
+    "`swarm_loss` has a derivative only in the outputs, but `loss_fn` closes over a value that is "
+    "being differentiated. Make it part of the outputs, add its term to the result, or "
+    "apply `jax.lax.stop_gradient` to it."
+)
 
 
 class SwarmLoss(Protocol):
@@ -22,7 +34,7 @@ class SwarmLoss(Protocol):
 
 
 def swarm_loss(
-    loss_fn: LossFn,
+    loss_fn: Callable[[Any, Any], Any],
     *,
     adapt: bool = True,
     popsize: int | None = None,
@@ -32,7 +44,8 @@ def swarm_loss(
 
     Its value is the true mean loss. Its derivative in the outputs comes from evaluating `loss_fn`
     near them, and autodiff carries that on through the network. The derivative is of order one
-    for each example, whatever the loss's scale, and is zero in the targets.
+    for each example, whatever the loss's scale, and is zero in the targets. A derivative in a
+    value that `loss_fn` closes over raises.
 
     Args:
         loss_fn: `loss_fn(output, target)` returns a scalar for one example. It gets outputs in at
@@ -67,9 +80,10 @@ def swarm_loss(
     ):
         raise ValueError(f"`radius` must be one positive number, got {radius}.")
 
-    @jax.jit
-    def mean_loss(outputs: Any, targets: Any, weights: Any, key: jax.Array) -> jax.Array:
-        batch = Batch.of(outputs, targets, weights)
+    def loss(
+        outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
+    ) -> jax.Array:
+        batch, key = _batch(*check(outputs, targets, weights)), random.check_key(key)
         count, dims = batch.rows.shape
         held = size * max(count, dims) if adapt else (size + LEAPFROG_STEPS) * count * dims
         if held > MAX_NUMBERS:
@@ -77,22 +91,55 @@ def swarm_loss(
                 f"The swarm would hold {held:,} numbers, past the limit of {MAX_NUMBERS:,}. "
                 "Lower `popsize` or the batch's size."
             )
+        program, data = _trace(loss_fn, batch)
+        mean_loss = functools.partial(_compiled(program, bool(adapt), size), batch, key, radius)
+        return without_derivative(mean_loss, data, _NO_DERIVATIVE)
+
+    return loss
+
+
+_batch = jax.jit(Batch.of)
+
+
+def _trace(loss_fn: Callable, batch: Batch) -> tuple[Program, Data]:
+    def one(row: jax.Array, target: Any) -> jax.Array:
+        try:
+            value = jnp.asarray(loss_fn(batch.layout.unflatten(row), target))
+        except tracing.NOT_TRACEABLE as error:
+            raise TypeError(
+                "JAX cannot trace `loss_fn`. Write it with `jax.numpy` and `jnp.where`, or wrap it "
+                "in `jax.pure_callback` with a `vmap_method`."
+            ) from error
+        check_real("loss_fn", value)
+        if value.size != 1:
+            raise ValueError(
+                f"`loss_fn` must return a scalar for one example, but returned shape "
+                f"{value.shape}. Reduce it with `jnp.sum`; `swarm_loss` does the batching."
+            )
+        return value.reshape(()).astype(row.dtype)
+
+    def every(rows: jax.Array, targets: Any, _: tuple) -> jax.Array:
+        return jax.vmap(one)(rows, targets)
+
+    return tracing.trace("loss_fn", every, lambda: (batch.rows, batch.targets))[:2]
+
+
+@functools.lru_cache(MAX_COMPILED)
+def _compiled(program: Program, adapt: bool, popsize: int) -> Callable:
+    @jax.jit
+    def mean_loss(batch: Batch, key: jax.Array, radius: Any, data: Data) -> jax.Array:
         fixed, seed = jax.lax.stop_gradient(batch), random.seed_from_key(key)
-        spread = None if radius is None else jax.lax.stop_gradient(jnp.asarray(radius, float))
+        radius = None if radius is None else jax.lax.stop_gradient(jnp.asarray(radius, float))
+        loss_fn = program.bind(data)
         losses = fixed.losses(loss_fn, fixed.rows)
         if adapt:
-            slopes = probing.gradient(loss_fn, fixed, losses, seed, size, spread)
+            slopes = probing.gradient(loss_fn, fixed, losses, seed, popsize, radius)
         else:
-            slopes = published.gradient(loss_fn, fixed, seed, size, spread)
+            slopes = published.gradient(loss_fn, fixed, seed, popsize, radius)
         slopes = jnp.where(fixed.counted[:, None], slopes, 0)
         return batch.mean(_with_slopes(losses, batch.rows, slopes))
 
-    def loss(
-        outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
-    ) -> jax.Array:
-        return mean_loss(*check(outputs, targets, weights), random.check_key(key))
-
-    return loss
+    return mean_loss
 
 
 @jax.custom_jvp

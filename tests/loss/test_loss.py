@@ -148,6 +148,7 @@ def test_pytrees_and_chunks(monkeypatch):
     targets = (LABELS, LOGITS[:, 1])
     whole, exact = slope(both, outputs, targets), jax.grad(autodiff(both))(outputs, targets, KEY)
     monkeypatch.setattr(batch, "_CHUNK_NUMBERS", 1000)
+    jax.clear_caches()
     for name, chunked in slope(both, outputs, targets).items():
         np.testing.assert_allclose(chunked, whole[name], atol=1e-6)
         assert cosine(chunked, exact[name]) > 0.5

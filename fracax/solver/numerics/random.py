@@ -58,12 +58,6 @@ def normal(seed: Seed, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> j
     )
 
 
-def mirror(columns: jax.Array) -> jax.Array:
-    """Antithetic sampling: replaces the second half of the columns by minus the first."""
-    half = columns[:, : columns.shape[1] // 2]
-    return jnp.concatenate([half, -half], axis=1)
-
-
 def below(fraction: jax.Array, count: int) -> jax.Array:
     """Turns uniform numbers into indices below `count`."""
     return (fraction * count).astype(jnp.int32)

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from fracax.solver.methods.adaptive.cma.metric import Metric, identity
-from fracax.solver.numerics import random
 from fracax.solver.numerics.precision import matmul
 from fracax.solver.numerics.statistics import ranks
 from fracax.solver.problem.space import Space
@@ -58,7 +57,8 @@ class Distribution(NamedTuple):
         return self.batches_per_update <= 1
 
     def whiten(self, noise: jax.Array) -> jax.Array:
-        return jnp.where(self.mirrored, random.mirror(noise), noise)
+        half = noise[:, : noise.shape[1] // 2]
+        return jnp.where(self.mirrored, jnp.concatenate([half, -half], axis=1), noise)
 
     def place(self, whitened: jax.Array) -> jax.Array:
         return self.mean[:, None] + self.step_size[:, None] * self.metric.apply(whitened)
