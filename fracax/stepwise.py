@@ -34,12 +34,13 @@ from fracax.solver.numerics.trees import is_traced
 from fracax.solver.problem.arrays import Array
 from fracax.solver.problem.checks import Checks
 from fracax.solver.problem.evaluation import Outputs
-from fracax.solver.search import control, racing, step, stopping, told
+from fracax.solver.search import racing, step, stopping, told
 from fracax.solver.search.answer import conclude
 from fracax.solver.search.checkpoint import files, restore
 from fracax.solver.search.options import RunOptions, SearchOptions, parse, static_count, takes
 from fracax.solver.search.portable import State, each_problem, in_python, to_numpy
 from fracax.solver.search.result import Result
+from fracax.solver.search.running import control
 from fracax.solver.search.setup import configure, evaluations, region_of
 from fracax.solver.search.state import Search, start, start_from_seed
 from fracax.solver.search.status import is_running

@@ -118,10 +118,7 @@ def _trace(loss_fn: Callable, batch: Batch) -> tuple[Program, Data]:
             )
         return value.reshape(()).astype(row.dtype)
 
-    def every(rows: jax.Array, targets: Any, _: tuple) -> jax.Array:
-        return jax.vmap(one)(rows, targets)
-
-    return tracing.trace("loss_fn", every, lambda: (batch.rows, batch.targets))[:2]
+    return tracing.trace("loss_fn", jax.vmap(one), lambda: (batch.rows, batch.targets), {})[:2]
 
 
 @functools.lru_cache(MAX_COMPILED)

@@ -8,11 +8,11 @@ import jax
 from jax.typing import ArrayLike
 
 from fracax.solver.numerics.random import check_key
-from fracax.solver.search import control
 from fracax.solver.search.answer import conclude
 from fracax.solver.search.options import RunOptions, SearchOptions, parse, takes
 from fracax.solver.search.portable import State
 from fracax.solver.search.result import Result
+from fracax.solver.search.running import control
 from fracax.solver.search.setup import configure, region_of
 from fracax.solver.search.state import start
 

@@ -77,9 +77,11 @@ def test_history_ends_where_each_problem_stopped(gradient):
     np.testing.assert_array_equal(np.nanmin(result.history.fun, axis=1), result.fun)
 
 
-def test_progress_bar(capsys):
+@pytest.mark.parametrize("gradient", [False, True])
+def test_progress_bar(capsys, gradient):
+    options = {"progress": True, "max_evals": 6000, "gradient": gradient}
     for _ in range(2):
-        jax.vmap(lambda key: solve(key=key, progress=True, max_evals=6000))(jax.random.split(KEY))
+        jax.vmap(lambda key: solve(key=key, **options))(jax.random.split(KEY))
         jax.effects_barrier()
         shown = capsys.readouterr().err
         assert "100%" in shown

@@ -44,7 +44,7 @@ SEARCHES = {
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    for name in ("stepwise-1", "stepwise-1-more"):
+    for name in ("stepwise-1", "stepwise-1-more", "stepwise-2"):
         archive = Path(__file__).parent.parent / f"stored/{name}.tar.xz"
         shutil.unpack_archive(archive, folder, filter="data")
     return folder
@@ -127,6 +127,20 @@ def test_the_template_is_checked_and_its_budget_applies(stored):
     for change in ({"upper": 6}, {"popsize": 12}, {"stochastic": True}, {"history": 3}):
         with pytest.raises(ValueError, match=f"another problem.*`{next(iter(change))}` was"):
             load(stored, "stopped", **change)
+
+
+@pytest.mark.parametrize(
+    "options", [{"adapt": True}, {"adapt": False}, {"stochastic": True}], ids=str
+)
+def test_format_2(stored, options):
+    """The first two ran with `gradient=True`, so that every participant is in them."""
+    path = stored / "2-{}={}.npz".format(*next(iter(options.items())))
+    like = stepwise.init(**CUBE, key=KEY, history=3, num_constraints=1, **options)
+    stepwise.save(stored / "again.npz", stepwise.load(path, like))
+    with np.load(path) as old, np.load(stored / "again.npz") as new:
+        assert old["counters.nit"] == 4
+        for name in set(old) - {"description"}:
+            np.testing.assert_array_equal(new[name], old[name], name)
 
 
 def test_saving_to_the_same_path_upgrades_it(stored, tmp_path):

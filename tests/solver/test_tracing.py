@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import fracax
 from fracax import stepwise
 from fracax.solver.numerics import program
-from fracax.solver.search import loop
+from fracax.solver.search.running import loop
 from tests.solver.objectives import KEY, sphere
 
 GLOBAL = types.SimpleNamespace(y=1.0)
@@ -102,6 +102,24 @@ def test_numpy_arguments_take_a_traced_index_and_are_never_written():
     table = np.array([5.0, 3, 0, 4])
     assert solve(fun, [0, -1], [3, 1], args=(table,), integer=[True, False]).x[0] == 2
     np.testing.assert_array_equal(table, [5, 3, 0, 4])
+
+
+def test_so_do_those_of_a_function_that_is_a_pytree():
+    fun = jax.tree_util.Partial(lambda table, x: table[x[0].astype(int)], np.array([5.0, 0, 4]))
+    assert solve(fun, [0], 2, integer=True).x == 1
+
+
+def test_a_branch_that_is_not_taken_never_runs():
+    """As in Equinox's `error_if`, and so in Diffrax."""
+
+    def fail():
+        raise AssertionError
+
+    def fun(x, is_bad):
+        shape = jax.ShapeDtypeStruct((), x.dtype)
+        return sphere(x) + jax.lax.cond(is_bad, lambda: jax.pure_callback(fail, shape), lambda: 0.0)
+
+    assert solve(fun, args=(jnp.array(False),)).fun < 1e-10
 
 
 def test_big_endian_input():

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_batching import custom_vmap
 
-from fracax.solver.numerics.trees import Tree, select
+from fracax.solver.numerics.trees import Tree, is_traced, select
 
 
 def _over_problems(reduce: Callable[[jax.Array], jax.Array]) -> Callable[[jax.Array], jax.Array]:
@@ -52,12 +52,16 @@ def _mapped_like_rule(size: int, is_mapped: list, tree: Any, other: Any) -> tupl
     return tree, jax.tree.map(lambda _: True, tree)
 
 
-@custom_vmap
-def all_problems(tree: Tree) -> Tree:
+def unmapped(tree: Tree) -> Tree:
     """The arrays behind a `vmap` outside `jit`, with their mapped axes in front."""
+    return _strip(mapped_like(tree, ())) if is_traced(tree) else tree
+
+
+@custom_vmap
+def _strip(tree: Tree) -> Tree:
     return tree
 
 
-@all_problems.def_vmap
-def _all_problems_rule(size: int, is_mapped: list, tree: Any) -> tuple[Any, Any]:
-    return all_problems(tree), jax.tree.map(lambda _: False, tree)
+@_strip.def_vmap
+def _strip_rule(size: int, is_mapped: list, tree: Any) -> tuple[Any, Any]:
+    return _strip(tree), jax.tree.map(lambda _: False, tree)

@@ -28,8 +28,6 @@ _CALLS = {"jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", 
 # XLA has much faster code for these if it sees the constant.
 _WHOLE_CONSTANTS = {"div", "rem", "dynamic_slice", "dynamic_update_slice"}
 _CONSTANT_EXPONENTS = {-1, -0.5, 0.5, 1, 2, 3}
-# What does not depend on the inputs is computed ahead, unless it grows past this many numbers.
-_MAX_GROWTH = 4096
 
 
 class Data(NamedTuple):
@@ -49,11 +47,9 @@ class _Operand(NamedTuple):
 class _Operation:
     primitive: Primitive
     operands: tuple[_Operand, ...]
-    results: tuple[int, ...]
     bodies: tuple["Program", ...]
     signature: Hashable  # Stands for `params` in comparisons.
     params: dict[str, Any] = dataclasses.field(compare=False)
-    may_hoist: bool
 
 
 class Program(NamedTuple):
@@ -63,22 +59,13 @@ class Program(NamedTuple):
     outputs: tuple[_Operand, ...]
 
     def bind(self, data: Data) -> Callable[..., list[jax.Array]]:
-        """The function again. Call this outside any loop: it does what needs no input."""
-        known: dict[int, jax.Array] = {}
-        remaining = []
-        for operation in self.operations:
-            operands = operation.operands
-            if operation.may_hoist and all(
-                o.source != "value" or o.index in known for o in operands
-            ):
-                _apply(operation, known, data)
-            else:
-                remaining.append(operation)
+        """The function again."""
 
         def function(*inputs: jax.Array) -> list[jax.Array]:
-            values = known | dict(enumerate(inputs))
-            for operation in remaining:
-                _apply(operation, values, data)
+            values = list(inputs)
+            for operation in self.operations:
+                operands = [_read(operand, values, data) for operand in operation.operands]
+                values += _apply(operation, operands, data)
             return [_read(output, values, data) for output in self.outputs]
 
         return function
@@ -123,28 +110,21 @@ class _Lifter:
                 body = params["jaxpr"] if "jaxpr" in params else params["call_jaxpr"]
                 results = self._inline(body, operands, operations, slots)
             else:
-                indices = [next(slots) for _ in equation.outvars]
-                operations.append(self._operation(equation, operands, indices))
-                results = [_Operand("value", index) for index in indices]
+                operations.append(self._operation(equation, operands))
+                results = [_Operand("value", next(slots)) for _ in equation.outvars]
             scope.update(zip(equation.outvars, results, strict=True))
         return read(jaxpr.outvars)
 
-    def _operation(self, equation: JaxprEqn, operands: list, indices: list[int]) -> _Operation:
+    def _operation(self, equation: JaxprEqn, operands: list) -> _Operation:
         name, params, bodies = equation.primitive.name, equation.params, ()
         if name in CONTROL_FLOW:
             bodies, params = CONTROL_FLOW[name].unpack(params)
-        read, written = (
-            [getattr(atom.aval, "size", 0) for atom in atoms]
-            for atoms in (equation.invars, equation.outvars)
-        )
         return _Operation(
             equation.primitive,
             tuple(self._lift(operand, name, place) for place, operand in enumerate(operands)),
-            tuple(indices),
             tuple(map(self.program, bodies)),
             _signature(params),
             params,
-            not equation.effects and max(written, default=0) <= max([_MAX_GROWTH, *read]),
         )
 
     def _lift(self, operand: Any, user: str = "", place: int = 0) -> _Operand:
@@ -197,7 +177,7 @@ def _signature(value: Any) -> Hashable:
     return value
 
 
-def _read(operand: _Operand, values: dict[int, jax.Array], data: Data) -> Any:
+def _read(operand: _Operand, values: list[jax.Array], data: Data) -> Any:
     if operand.source == "value":
         return values[operand.index]
     if operand.source == "array":
@@ -220,15 +200,12 @@ def _for_this_mesh(params: dict[str, Any]) -> dict[str, Any]:
     return {name: None if is_optional and is_foreign(v) else v for name, v in params.items()}
 
 
-def _apply(operation: _Operation, values: dict[int, jax.Array], data: Data) -> None:
+def _apply(operation: _Operation, operands: list, data: Data) -> Sequence[jax.Array]:
     primitive, params = operation.primitive, operation.params
-    operands = [_read(operand, values, data) for operand in operation.operands]
     if operation.bodies:
         bodies = [body.bind(data) for body in operation.bodies]
-        results = CONTROL_FLOW[primitive.name].apply(bodies, operands, **params)
-    else:
-        bound = primitive.get_bind_params(_for_this_mesh(params))
-        functions, bound = bound if isinstance(bound, tuple) else ((), bound)  # Before jax 0.10.
-        results = primitive.bind(*functions, *operands, **bound)
-        results = results if primitive.multiple_results else [results]
-    values.update(zip(operation.results, results, strict=True))
+        return CONTROL_FLOW[primitive.name].apply(bodies, operands, **params)
+    bound = primitive.get_bind_params(_for_this_mesh(params))
+    functions, bound = bound if isinstance(bound, tuple) else ((), bound)  # Before jax 0.10.
+    results = primitive.bind(*functions, *operands, **bound)
+    return results if primitive.multiple_results else [results]

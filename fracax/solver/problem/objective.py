@@ -37,12 +37,13 @@ def trace(
     stochastic: bool,
     gradient: bool,
 ) -> tuple[Form, list[Data]]:
-    """`functions` has `fun`, `constraints` and `equalities`."""
+    """`functions` has `fun`, `constraints` and `equalities`, in that order."""
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "fun"):
             raise TypeError(f"`{name}` must be a function of `x`, got {function!r}.")
     # Anything but a plain tuple is a single argument.
     args = args if type(args) is tuple else (args,)
+    held = functions | {f"args[{index}]": argument for index, argument in enumerate(args)}
 
     layout, dtype = space.coordinates.layout, space.dtype
     is_narrower = dtype != default_float()
@@ -51,26 +52,28 @@ def trace(
         row = jax.ShapeDtypeStruct((layout.dims,), dtype if is_narrower else default_float())
         return row, jax.ShapeDtypeStruct((2,), np.uint32)
 
-    def evaluate(row: jax.Array, words: jax.Array, args: tuple) -> tuple:
+    def evaluate(
+        row: jax.Array, words: jax.Array, fun: Any, constraints: Any, equalities: Any, *args: Any
+    ) -> tuple:
         x = layout.unflatten(row)
         keys = [jax.random.wrap_key_data(words, impl="threefry2x32")] if stochastic else []
-        value = _call("fun", functions["fun"], x, *keys, *args)
+        value = _call("fun", fun, x, *keys, *args)
         if value.size != 1:
             raise ValueError(
                 f"`fun` must return a scalar for one point, but returned {value.size} values. "
                 "Reduce them, for example with `jnp.sum`; `hmc_pso` does the batching."
             )
         return value.reshape(()), [
-            None if functions[name] is None else _call(name, functions[name], x, *args)
-            for name in ("constraints", "equalities")
+            None if function is None else _call(name, function, x, *args)
+            for name, function in (("constraints", constraints), ("equalities", equalities))
         ]
 
-    plain, data, (_, shapes) = tracing.trace("fun", evaluate, inputs, args)
+    plain, data, (_, shapes) = tracing.trace("fun", evaluate, inputs, held)
     counts = [0 if shape is None else shape.size for shape in shapes]
     if not gradient:
         return Form(plain, None, counts[0], counts[1]), [data]
     differentiate = jax.value_and_grad(evaluate, has_aux=True)
-    with_gradient, more, _ = tracing.trace("fun", differentiate, inputs, args)
+    with_gradient, more, _ = tracing.trace("fun", differentiate, inputs, held)
     return Form(plain, with_gradient, counts[0], counts[1]), [data, more]
 
 

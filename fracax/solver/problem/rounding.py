@@ -20,25 +20,28 @@ _FLOAT64_NOISE = 1e-13
 _MOST_COLUMNS, _FEWEST_ROWS = 64, 8
 
 
-def check(name: str, args: Any, data: Data, trace: Callable[[], Data]) -> None:
+def check(name: str, held: dict[str, Any], data: Data, trace: Callable[[], Data]) -> None:
     """Judges what reaches JAX, since NumPy may first make it safe, as in `times - times[0]`.
 
     `trace` traces the function again. It is called under `jax_enable_x64`, which shows `data` as
     it was before rounding.
     """
     given = {
-        f"`args{jax.tree_util.keystr(path)}`": leaf
-        for path, leaf in jax.tree.leaves_with_path(args)
+        f"`{label}{jax.tree_util.keystr(path)}`": leaf
+        for label, tree in held.items()
+        for path, leaf in jax.tree.leaves_with_path(tree)
         if isinstance(leaf, np.ndarray | np.generic)
     }
-    may_have_wrapped = any(np.any(abs(row) > 2**24) for row in _whole_numbers(data).values())
+    may_have_wrapped = any(np.any(abs(row) > 2**24) for row in _numbers(data).values())
     if not (given or may_have_wrapped or any(isinstance(a, np.ndarray) for a in data.arrays)):
         return
     try:
         with enable_x64(True):
             exact = trace()
         suspects = [*exact.arrays, *_wrapped(data, exact)]
-    except Exception:  # The function works only in 32 bits, so assume that JAX gets all of `args`.
+    except (
+        Exception
+    ):  # The function works only in 32 bits, so assume that JAX gets all that is held.
         suspects = list(given.values())
     if fault := next(filter(None, map(_fault, suspects)), None):
         culprits = (label for label, array in given.items() if _fault(array))
@@ -49,16 +52,17 @@ def check(name: str, args: Any, data: Data, trace: Callable[[], Data]) -> None:
         )
 
 
-def _whole_numbers(data: Data) -> dict[str, np.ndarray]:
+def _numbers(data: Data) -> dict[str, np.ndarray]:
     """The lifted numbers by their kind: floats and signed integers."""
     names = {"f": ("float32", "float64"), "i": ("int32", "int64")}
     rows = {kind: [data.numbers.get(name, []) for name in both] for kind, both in names.items()}
     return {kind: np.concatenate(both).astype(float) for kind, both in rows.items()}
 
 
+@np.errstate(invalid="ignore")
 def _wrapped(rounded: Data, exact: Data) -> list[np.ndarray]:
     """The scalars of int64 that came out as what their low 32 bits say."""
-    seen, true = (np.concatenate(list(_whole_numbers(d).values())) for d in (rounded, exact))
+    seen, true = (np.concatenate(list(_numbers(d).values())) for d in (rounded, exact))
     wide = true[(abs(true) >= 2**31) & (abs(true) < 2**52) & (true % 1 == 0)].astype(np.int64)
     seen = seen.astype(np.float32)
     is_lost = ~np.isin(wide.astype(np.float32), seen)

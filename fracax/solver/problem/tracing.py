@@ -21,15 +21,17 @@ NOT_TRACEABLE = (
 
 
 def trace(
-    name: str, function: Callable, inputs: Callable[[], Any], args: tuple = ()
+    name: str, function: Callable, inputs: Callable[[], Any], held: dict[str, Any]
 ) -> tuple[Program, Data, Any]:
-    """Traces `function(*inputs(), args)`. Also returns the shapes of its outputs.
+    """Traces `function(*inputs(), *held.values())`. Also returns the shapes of its outputs.
 
-    `inputs` gives shapes or examples, in the precision that JAX is set to when it is called.
+    `inputs` gives shapes or examples, in the precision that JAX is set to when it is called. `held`
+    has the user's pytrees, by the names that they know them under.
     """
+    args = tuple(held.values())
     program, data, shapes = _trace(function, inputs, args)
     if default_float() == np.float32:
-        rounding.check(name, args, data, lambda: _trace(function, inputs, args)[1])
+        rounding.check(name, held, data, lambda: _trace(function, inputs, args)[1])
     return program, data, shapes
 
 
@@ -48,7 +50,7 @@ def _trace(function: Callable, inputs: Callable[[], Any], args: tuple) -> tuple[
                     return next(remaining)
                 return convert(leaf) if _is_array(leaf) else leaf
 
-            return function(*leading, tuple(_map_arrays(stand_in, argument) for argument in args))
+            return function(*leading, *(_map_arrays(stand_in, argument) for argument in args))
 
         with full_matmul_precision(), np.errstate(over="ignore"):
             jaxpr, outputs = jax.make_jaxpr(with_args, return_shape=True)(inputs(), shapes)

@@ -14,7 +14,7 @@ from fracax.solver.numerics.packing import packed_while_loop
 from fracax.solver.numerics.program import MAX_COMPILED, Data
 from fracax.solver.problem.objective import Form, Objective
 from fracax.solver.search import step
-from fracax.solver.search.progress import Bar
+from fracax.solver.search.running.progress import Bar
 from fracax.solver.search.state import Search
 
 
@@ -37,7 +37,7 @@ def compiled(
     def advance(search: Search, data: list[Data], limit: jax.Array) -> tuple[tuple, jax.Array]:
         objective = Objective(form, data, search.setup.space.coordinates, chunk_size, mesh)
         search = _loop(search, objective, form.with_gradient is not None, bar, limit)
-        return search[1:], any_problem(search.running)
+        return search[1:], _is_running(search)
 
     return Loop(advance, bar)
 
@@ -64,28 +64,30 @@ def _loop(
         )
         return Search(setup, *changing), steps
 
-    def is_running(search: Search) -> jax.Array:
-        return any_problem(search.running)
-
-    def batch(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
-        after = step.advance(search, objective(search.pending, search.seed))
+    def counted(before: Search, after: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
         if bar is not None:
-            bar.report(search, after)
+            bar.report(before, after)
         return after, steps + 1
 
+    def batch(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
+        return counted(search, step.advance(search, objective(search.pending, search.seed)), steps)
+
     def probe(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
-        return step.advance_with_gradients(search, objective.with_gradients), steps + 1
+        return counted(search, step.advance_with_gradients(search, objective.with_gradients), steps)
 
-    def batch_is_next(search: Search) -> jax.Array:
-        return is_running(search) & ~any_problem(step.wants_gradients(search))
-
-    def both(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
+    def probes_then_batches(search: Search, steps: jax.Array) -> tuple[Search, jax.Array]:
         """Under `vmap` the batches wait for every problem's probes, or each step would do both."""
-        after, steps = repeat(step.wants_gradients, probe, search, steps)
-        if bar is not None:
-            bar.report(search, after)
-        return repeat(batch_is_next, batch, after, max_over_problems(steps), packs)
+        search, steps = repeat(step.wants_gradients, probe, search, steps)
+        return repeat(_batch_is_next, batch, search, max_over_problems(steps), packs)
 
-    return repeat(
-        is_running, both if gradient else batch, start, jnp.int32(0), packs and not gradient
-    )[0]
+    if gradient:
+        return repeat(_is_running, probes_then_batches, start, jnp.int32(0))[0]
+    return repeat(_is_running, batch, start, jnp.int32(0), packs)[0]
+
+
+def _is_running(search: Search) -> jax.Array:
+    return any_problem(search.running)
+
+
+def _batch_is_next(search: Search) -> jax.Array:
+    return _is_running(search) & ~any_problem(step.wants_gradients(search))

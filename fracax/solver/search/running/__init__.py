@@ -1,0 +1,1 @@
+"""The compiled loop, and what drives and watches it."""
