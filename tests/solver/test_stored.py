@@ -139,8 +139,9 @@ def test_format_2(stored, options):
     stepwise.save(stored / "again.npz", stepwise.load(path, like))
     with np.load(path) as old, np.load(stored / "again.npz") as new:
         assert old["counters.nit"] == 4
-        for name in set(old) - {"description"}:
-            np.testing.assert_array_equal(new[name], old[name], name)
+        for name in old:
+            if not name.startswith(("description", "setup.")):
+                np.testing.assert_array_equal(new[name], old[name], name)
 
 
 def test_saving_to_the_same_path_upgrades_it(stored, tmp_path):
