@@ -90,6 +90,12 @@ def calls_table() -> None:
     ).values()
     rows.append(["A tiny solve, repeated", f"{own * 1e6:.0f}", f"under `jit`: {other * 1e6:.0f}"])
 
+    long = functools.partial(fracax.hmc_pso, rosenbrock, -box, box, key=KEY, max_evals=10**6)
+    watched = functools.partial(long, max_seconds=3600, callback=lambda result: result.fun < 0)
+    own, other = race({"watched": watched, "jit": jax.jit(long)}, repeats=1).values()
+    label = "A million evaluations, with `max_seconds` and `callback`"
+    rows.append([label, f"{own * 1e6:,.0f}", f"under `jit`: {other * 1e6:,.0f}"])
+
     points = jax.random.normal(KEY, (BATCHES, batch_size(DIMS), DIMS))
     alone = jax.jit(
         lambda points, m: jax.lax.map(lambda xs: jax.vmap(costly, (0, None))(xs, m), points)

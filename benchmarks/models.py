@@ -135,7 +135,7 @@ def gan_steps(batch: int = 32) -> Steps:
 
 
 def loss_alone() -> None:
-    """The value and the gradient of a squared error, from 64 evaluations for each example."""
+    """The value and the gradient of a squared error, with a population of 64 for each example."""
     rows = []
     for shape in [(128, 1), (128, 10), (4096, 100)]:
         outputs, targets = RNG.standard_normal((2, *shape), np.float32)

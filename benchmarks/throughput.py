@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import evosax.algorithms
 import jax
@@ -12,6 +13,8 @@ import numpy as np
 import fracax
 from benchmarks.report import publish, publish_bars, race, seconds
 from fracax import stepwise
+from fracax.solver.numerics.packing import packed_while_loop
+from fracax.solver.search.running import loop
 
 # Dimensions, problems under `vmap` (0 for none), iterations.
 PUBLISHED = [(10, 0, 5000), (10, 256, 50), (100, 0, 2000), (1000, 0, 200), (10_000, 0, 20)]
@@ -96,6 +99,22 @@ def compare(table: str, peer: str, adapt: bool, cases: list[tuple[int, int, int]
     publish(table, [*headers, "fracax compile, s", "evosax compile, s"], rows)
 
 
+def packing() -> None:
+    """What `adapt=False` gains from carrying its small arrays in a few buffers."""
+    rows = []
+    for dims in (2, 10, 30, 100):
+        runs = {}
+        for name, while_loop in {"packed": packed_while_loop, "plain": jax.lax.while_loop}.items():
+            with mock.patch.object(loop, "packed_while_loop", while_loop):
+                loop.compiled.cache_clear()
+                runs[name] = prepared(ours(dims, 2000, adapt=False)[0], 0)
+                seconds(runs[name])
+        packed, plain = race(runs).values()
+        rows.append([dims, f"{plain / packed:.2f}x"])
+    loop.compiled.cache_clear()
+    publish("packing", ["Dimensions", "Time without packing"], rows)
+
+
 def scaling() -> None:
     rows = []
     for dims, iterations in LARGE:
@@ -113,6 +132,7 @@ def scaling() -> None:
 def main() -> None:
     compare("published-throughput", "PSO", False, PUBLISHED)
     compare("adaptive-throughput", "CMA_ES", True, ADAPTIVE)
+    packing()
     scaling()
 
 

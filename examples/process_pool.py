@@ -33,7 +33,7 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool(2) as pool:
         while not stepwise.done(state):
             points = stepwise.ask(state)
-            state = stepwise.tell(state, points, pool.map(misfit, np.asarray(points)))
+            state = stepwise.tell(state, points, pool.map(misfit, points))
     print(stepwise.result(state))
 
 
