@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.bbob import cache
+from benchmarks import cache
 
 SOLVER = ["__init__.py", "stepwise.py", "any_name/solve.py", "any_name/loss/plot.py"]
 OTHERS = ["plot.py", "fractional/factor.py", "loss/wrapper.py", "py.typed"]
@@ -36,10 +36,10 @@ def test_a_new_version_changes_the_fingerprint(monkeypatch):
     assert cache.fingerprint([__file__], ["numpy"]) != before
 
 
-def test_a_run_is_reused_only_under_the_same_name_and_key(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "FOLDER", tmp_path / "runs")
-    assert cache.cached("one", ["old", 5], lambda: 1) == 1
-    assert cache.cached("one", ["new", 5], lambda: 2) == 2
-    assert cache.cached("one", ["old", 10], lambda: 3) == 3
-    assert cache.cached("two", ["old", 5], lambda: 4) == 4
-    assert cache.cached("one", ["old", 5], lambda: 5) == 1
+def test_a_run_is_reused_only_under_the_same_name_and_key(tmp_path):
+    folder = tmp_path / "runs"
+    assert cache.cached(folder, "one", ["old", 5], lambda: 1) == 1
+    assert cache.cached(folder, "one", ["new", 5], lambda: 2) == 2
+    assert cache.cached(folder, "one", ["old", 10], lambda: 3) == 3
+    assert cache.cached(folder, "two", ["old", 5], lambda: 4) == 4
+    assert cache.cached(folder, "one", ["old", 5], lambda: 5) == 1

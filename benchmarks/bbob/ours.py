@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 import fracax
-from benchmarks.bbob.cache import fingerprint, solver_sources
 from benchmarks.bbob.runs import Solver
 from benchmarks.bbob.suite import BOUND, FUNCTIONS, TARGETS, Problem, Recorder, objective
+from benchmarks.cache import fingerprint, solver_sources
 from fracax import stepwise
 
 # About 1% apart. A target counts from the first snapshot after it was reached.

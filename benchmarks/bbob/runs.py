@@ -1,13 +1,15 @@
 """Runs a solver over many problems, unless the cache has that very run."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks.bbob import cache, suite
+from benchmarks import cache
+from benchmarks.bbob import suite
 from benchmarks.bbob.suite import FUNCTIONS, TARGETS, Problem
 
 # The constants of `hmc_pso` were tuned on other dimensions, and on instances from 101 up.
@@ -22,6 +24,7 @@ class Solver(NamedTuple):
     name: str
     solve: Callable[[Problem], np.ndarray]
     origin: str
+    folder: Path = cache.PEER_RUNS
 
 
 def run(solver: Solver, problems: list[Problem], label: str) -> np.ndarray:
@@ -35,7 +38,7 @@ def run(solver: Solver, problems: list[Problem], label: str) -> np.ndarray:
 
     kinds = [(type(problem).__name__, *problem) for problem in problems]
     machine = jax.default_backend(), jax.config.read("jax_enable_x64")
-    return cache.cached(name, [solver.origin, SUITE, kinds, machine], compute)
+    return cache.cached(solver.folder, name, [solver.origin, SUITE, kinds, machine], compute)
 
 
 def run_suite(solver: Solver, dims: int, kind: type[Problem] = Problem) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.bbob.cache import fingerprint
 from benchmarks.bbob.suite import Finished, Problem, Recorder
+from benchmarks.cache import fingerprint
 
 # BBOB puts its optima in [-4, 4], and a fifth of the box is the usual first step on it.
 START, STEP_SIZE = 4.0, 2.0

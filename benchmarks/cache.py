@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-FOLDER = Path("output/bbob")
+OUR_RUNS = Path("output/runs")
+# In the repository, since they take hours and no change to fracax affects them.
+PEER_RUNS = Path(__file__).parent / "peer_runs"
 NOT_THE_SOLVER = ("fractional", "loss", "plot.py")
 
 
@@ -28,14 +30,17 @@ def solver_sources(package: Path) -> list[Path]:
     return [file for file in files if file.relative_to(package).parts[0] not in NOT_THE_SOLVER]
 
 
-def cached(name: str, key: Iterable[object], compute: Callable[[], ArrayLike]) -> np.ndarray:
+def cached(
+    folder: Path, name: str, key: Iterable[object], compute: Callable[[], ArrayLike]
+) -> np.ndarray:
     """Calls `compute` unless it has finished before under this name and the key's `repr`."""
-    path = FOLDER / f"{name.replace(' ', '-')}-{_digest(key)}.npy"
+    path = folder / f"{name.replace(' ', '-')}-{_digest(key)}.npz"
     if not path.exists():
         result = compute()
-        FOLDER.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         # An interrupted write must not pass for a finished run.
-        unfinished = path.with_suffix(".part.npy")
-        np.save(unfinished, result)
+        unfinished = path.with_suffix(".part.npz")
+        np.savez_compressed(unfinished, result=result)
         unfinished.replace(path)
-    return np.load(path)
+    with np.load(path) as stored:
+        return stored["result"]
