@@ -1,4 +1,4 @@
-"""Regenerates the BBOB page. Runs are kept in `output/bbob` until their code changes."""
+"""Regenerates the BBOB page. Runs are kept until their code changes."""
 
 import argparse
 

@@ -121,6 +121,15 @@ def test_a_noisy_search_that_runs_out_of_time_is_measured():
     assert abs(result.fun - sphere(result.x, 1)) < 2
 
 
+@pytest.fixture
+def _as_in_a_terminal():
+    """A background job inherits a setting that ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_as_in_a_terminal")
 @pytest.mark.parametrize("mapped", [False, True])
 def test_ctrl_c_carries_the_result_and_the_state(mapped):
     calls = []

@@ -139,8 +139,9 @@ def test_format_2(stored, options):
     stepwise.save(stored / "again.npz", stepwise.load(path, like))
     with np.load(path) as old, np.load(stored / "again.npz") as new:
         assert old["counters.nit"] == 4
+        assert (old["status"], new["status"]) == (Status.INTERRUPTED, Status.RUNNING)
         for name in old:
-            if not name.startswith(("description", "setup.")):
+            if not name.startswith(("description", "setup.", "status")):
                 np.testing.assert_array_equal(new[name], old[name], name)
 
 

@@ -10,15 +10,20 @@ import scipy.optimize
 
 from benchmarks.bbob.peers.common import START, STEP_SIZE, origin, restarted
 from benchmarks.bbob.runs import Solver
-from benchmarks.bbob.suite import BOUND, Finished, Recorder
+from benchmarks.bbob.suite import BOUND, TARGETS, Finished, Recorder
 
 EVALS_PER_DIMENSION = 300
 
 
-def _one_by_one(recorder: Recorder) -> Callable[..., float]:
-    def evaluate(x: np.ndarray, *_: object) -> float:
-        if recorder.evaluations >= EVALS_PER_DIMENSION * len(x):
-            raise Finished
+def _evaluations_left(recorder: Recorder) -> int:
+    if (left := EVALS_PER_DIMENSION * recorder.problem.dims - recorder.evaluations) <= 0:
+        raise Finished
+    return left
+
+
+def _one_by_one(recorder: Recorder) -> Callable[[np.ndarray], float]:
+    def evaluate(x: np.ndarray) -> float:
+        _evaluations_left(recorder)
         return float(recorder([x])[0])
 
     return evaluate
@@ -38,7 +43,10 @@ def _slsqp(recorder: Recorder, dims: int, rng: np.random.Generator) -> None:
 @restarted
 def _bobyqa(recorder: Recorder, dims: int, rng: np.random.Generator) -> None:
     solver = nlopt.opt(nlopt.LN_BOBYQA, dims)
-    solver.set_min_objective(_one_by_one(recorder))
+    # NLopt does not always pass an exception on, so it is told when to stop.
+    solver.set_min_objective(lambda x, _: float(recorder([x])[0]))
+    solver.set_maxeval(_evaluations_left(recorder))
+    solver.set_stopval(TARGETS[-1])
     solver.set_lower_bounds(-BOUND)
     solver.set_upper_bounds(BOUND)
     solver.set_initial_step(STEP_SIZE)
