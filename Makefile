@@ -50,6 +50,7 @@ bench-quality: .venv/bench.installed
 	$(BENCH).real_problems
 	$(BENCH).golomb
 	$(BENCH).bbob
+	$(BENCH).cec
 	$(BENCH).swarm_training
 
 # On a machine with an NVIDIA GPU: the tests, the speed tables and the solver's quality.

@@ -176,7 +176,7 @@ def extend(state: State, max_evals: ArrayLike) -> State:
     """
     search, checks = state.search, Checks()
     setup = search.setup
-    least = setup.method.batch_size * (1 + racing.SHORTEST * setup.stochastic)
+    least = setup.method.batch_size * (1 + racing.SHORTEST * setup.method.stochastic)
     budget = evaluations(checks, "max_evals", max_evals, (search.counters.spent + least) * 1.0)
     return state.replace(state.call(_extend, budget, checks.valid))
 

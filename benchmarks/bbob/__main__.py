@@ -4,16 +4,23 @@ import argparse
 
 import jax
 
-from benchmarks.bbob import scores, smooth, speed
+from benchmarks.bbob import scores, short, smooth, speed
 
 
 def run_peers() -> None:
     """Fills the cache, and publishes nothing."""
     scores.run_peers()
+    short.run_peers()
     smooth.run_peers()
 
 
-PARTS = {"peers": run_peers, "scores": scores.main, "smooth": smooth.main, "speed": speed.main}
+PARTS = {
+    "peers": run_peers,
+    "scores": scores.main,
+    "short": short.main,
+    "smooth": smooth.main,
+    "speed": speed.main,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

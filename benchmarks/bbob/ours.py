@@ -9,9 +9,10 @@ import jax
 import numpy as np
 
 import fracax
+from benchmarks.bbob.peers import short_budgets
 from benchmarks.bbob.runs import Solver
 from benchmarks.bbob.suite import BOUND, FUNCTIONS, TARGETS, Problem, Recorder, objective
-from benchmarks.cache import fingerprint, solver_sources
+from benchmarks.cache import OUR_RUNS, fingerprint, solver_sources
 from fracax import stepwise
 
 # About 1% apart. A target counts from the first snapshot after it was reached.
@@ -63,6 +64,11 @@ def hits_by_ask_and_tell(problem: Problem) -> np.ndarray:
     return recorder.hits
 
 
+def _short_hits(problem: Problem) -> np.ndarray:
+    """No budget this short changes how the search begins."""
+    return hits(problem, max_evals=short_budgets.EVALS_PER_DIMENSION * problem.dims)
+
+
 def _last_target_by_gradient(problem: Problem) -> np.ndarray:
     """Exact, unlike a snapshot, but only for the last target."""
     result = solve(problem, problem.fun, (problem.params,), gradient=True)
@@ -71,7 +77,7 @@ def _last_target_by_gradient(problem: Problem) -> np.ndarray:
 
 
 def _variant(name: str, **options: Any) -> Solver:
-    return Solver(name, functools.partial(hits, **options), ORIGIN)
+    return Solver(name, functools.partial(hits, **options), ORIGIN, OUR_RUNS)
 
 
 DEFAULT = _variant("fracax")
@@ -82,6 +88,7 @@ VARIANTS = [
     _variant("fracax swarm only", hmc=False),
     _variant("fracax as published", adapt=False),
 ]
+SHORT = Solver("fracax short", _short_hits, ORIGIN, OUR_RUNS)
 FLOAT32 = _variant("fracax float32", x64=False)
-ASK_AND_TELL = Solver("fracax ask and tell", hits_by_ask_and_tell, ORIGIN)
-LAST_TARGET_BY_GRADIENT = Solver("fracax last target", _last_target_by_gradient, ORIGIN)
+ASK_AND_TELL = Solver("fracax ask and tell", hits_by_ask_and_tell, ORIGIN, OUR_RUNS)
+LAST_TARGET_BY_GRADIENT = Solver("fracax last target", _last_target_by_gradient, ORIGIN, OUR_RUNS)

@@ -33,14 +33,14 @@ def gradient(
 
     The last factor undoes the mean, since the paper does not divide by the batch's size.
     """
-    swarm = Published(Method(popsize + LEAPFROG_STEPS, popsize, adapt=False, step_size=STEP_SIZE))
-    space = _about_the_labels(batch, seed, popsize + 1, radius)
+    space, size = _about_the_labels(batch, seed, popsize + 1, radius), popsize + LEAPFROG_STEPS
+    swarm = Published(Method(space.dims, size, popsize, adapt=False, step_size=STEP_SIZE))
 
     def mean_loss(point: jax.Array) -> jax.Array:
         return batch.mean(batch.losses(loss_fn, point.reshape(batch.rows.shape)))
 
     zero, nowhere = jnp.int32(0), unscored(space.middle, constrained=False)
-    first = Context(space, seed, nowhere, Archive.empty(space.middle), zero, zero, zero)
+    first = Context(space, seed, nowhere, Archive.empty(space.middle), *[zero] * 4)
 
     def iterate(carry: tuple, unused: None) -> tuple[tuple, jax.Array]:
         seed, state, points, best = carry

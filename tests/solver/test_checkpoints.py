@@ -152,7 +152,7 @@ class Oracle(Participant):
         return ()
 
     def claim(self, state, context, since_improvement):
-        return 500.0
+        return jnp.inf
 
     def propose(self, state, context):
         return state, jnp.full((3, self.method.batch_size), 2.0)
@@ -163,7 +163,7 @@ class Oracle(Participant):
 
 def test_a_new_participant_is_one_class_and_joins_an_old_checkpoint(path, monkeypatch):
     stepwise.save(path, advance(init(), 3))
-    monkeypatch.setattr(scheduler, "ROSTER", [*scheduler.ROSTER, Oracle])
+    monkeypatch.setattr(scheduler, "ROSTER", [Oracle, *scheduler.ROSTER])
     jax.clear_caches()
     try:
         state = advance(stepwise.load(path, init()), 3)

@@ -37,10 +37,10 @@ MEMBERS = [Claimant(SEARCH.setup.method, index) for index in range(4)]
 @jax.jit
 def count_turns(claims):
     def turn(seats, _):
-        seats = scheduler._next_turn(MEMBERS, seats, None)
+        seats = scheduler._next_turn(MEMBERS, seats, SEARCH.context)
         return seats, jnp.stack([seats[member.name].has_turn for member in MEMBERS])
 
-    seats = {m.name: scheduler.Seat(claims[m.index], False, 0.0, 0) for m in MEMBERS}
+    seats = {m.name: scheduler.Seat(claims[m.index], jnp.zeros(2), 0) for m in MEMBERS}
     return jax.lax.scan(turn, seats, length=500)[1].cumsum(axis=0)
 
 

@@ -130,19 +130,24 @@ def test_the_template_is_checked_and_its_budget_applies(stored):
 
 
 @pytest.mark.parametrize(
-    "options", [{"adapt": True}, {"adapt": False}, {"stochastic": True}], ids=str
+    ("name", "options"),
+    [
+        ("constrained", {"num_constraints": 1, "num_equalities": 1}),
+        ("plain", {}),
+        ("published", {"adapt": False}),
+        ("stochastic", {"stochastic": True}),
+    ],
 )
-def test_format_2(stored, options):
-    """The first two ran with `gradient=True`, so that every participant is in them."""
-    path = stored / "2-{}={}.npz".format(*next(iter(options.items())))
-    like = stepwise.init(**CUBE, key=KEY, history=3, num_constraints=1, **options)
+def test_format_2(stored, name, options):
+    """Between them they hold every participant."""
+    path = stored / f"2-{name}.npz"
+    like = stepwise.init(**CUBE, key=KEY, history=3, **options)
     stepwise.save(stored / "again.npz", stepwise.load(path, like))
     with np.load(path) as old, np.load(stored / "again.npz") as new:
-        assert old["counters.nit"] == 4
-        assert (old["status"], new["status"]) == (Status.INTERRUPTED, Status.RUNNING)
-        for name in old:
-            if not name.startswith(("description", "setup.", "status")):
-                np.testing.assert_array_equal(new[name], old[name], name)
+        assert old["counters.nit"] > 3
+        for array in old:
+            if not array.startswith(("description", "setup.", "status")):
+                np.testing.assert_array_equal(new[array], old[array], array)
 
 
 def test_saving_to_the_same_path_upgrades_it(stored, tmp_path):

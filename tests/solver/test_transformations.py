@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fracax
-from fracax import Status
+from fracax import Status, stepwise
 from tests.solver.objectives import KEY, both_modes, rastrigin, sphere
 
 
@@ -60,7 +60,9 @@ def test_hundreds_of_problems(adapt):
     assert np.median(result.nfev) < result.nfev[7] / 4
 
 
-@pytest.mark.parametrize("options", [{}, {"adapt": False}, {"gradient": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"swarm": False}, {"adapt": False}, {"gradient": True}], ids=str
+)
 def test_nested_vmap_equals_separate_solves(x64, options):
     def solve(key, target):
         return fracax.hmc_pso(
@@ -73,6 +75,21 @@ def test_nested_vmap_equals_separate_solves(x64, options):
         alone = solve(keys[i], targets[j])
         np.testing.assert_allclose(batched.fun[i, j], alone.fun, atol=1e-6)
         assert batched.status[i, j] == alone.status
+
+
+@pytest.mark.parametrize("dims", [3, 10])
+def test_a_problem_is_unaffected_by_its_company(dims):
+    """Descents magnify rounding, so the default is compared within one program, bit for bit."""
+
+    def solve(key, max_evals):
+        state = stepwise.init([-5] * dims, 4, key=key, max_evals=max_evals)
+        return stepwise.run(state, rastrigin).search
+
+    solve, keys = jax.jit(jax.vmap(solve)), jax.random.split(KEY, 3)
+    alone = solve(keys[np.zeros(3, int)], np.full(3, 5000 * dims))
+    among = solve(keys, np.array([5000, 70, 9000]) * dims)
+    parts = [(s.incumbent, s.counters, s.seats, s.points) for s in (alone, among)]
+    chex.assert_trees_all_equal(*jax.tree.map(lambda leaf: leaf[0], parts))
 
 
 def test_chunks_bound_memory_and_keep_the_result():

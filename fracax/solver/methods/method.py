@@ -7,6 +7,7 @@ import dataclasses
 class Method:
     """Static: a change compiles the search again. The switches are the options of those names."""
 
+    dims: int
     batch_size: int
     swarm_size: int
     num_constraints: int = 0
@@ -15,11 +16,22 @@ class Method:
     hmc: bool = True
     swarm: bool = True
     gradient: bool = False
+    stochastic: bool = False
     step_size: float = 0.0  # Only with `adapt=False`.
 
     @property
     def num_inequalities(self) -> int:
         return self.num_constraints + 2 * self.num_equalities
+
+    @property
+    def is_default(self) -> bool:
+        """No switch asks for one part alone."""
+        return self.adapt and self.hmc and self.swarm
+
+    @property
+    def descends(self) -> bool:
+        """Whether to estimate derivatives from values, which noise would ruin."""
+        return self.is_default and not self.stochastic
 
     @property
     def constrained(self) -> bool:

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.method import Method
+from fracax.solver.numerics import batching
 from fracax.solver.numerics.random import Seed
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.ranking import Scored
@@ -25,7 +26,9 @@ class Context(NamedTuple):
     nit: jax.Array
     nfev: jax.Array
     njev: jax.Array
+    max_evals: jax.Array
     noise: Any = None  # For `propose`: a batch's worth of standard normal numbers, flat.
+    is_wanted: Any = True  # Under `vmap`, false for a problem that only keeps others company.
     is_start: bool = False  # Nothing has been evaluated yet.
 
 
@@ -50,6 +53,10 @@ class Participant(abc.ABC):
     def applies(self) -> bool:
         """Whether it takes part. If not, it is never traced."""
 
+    def opens(self, space: Space) -> bool:
+        """Whether it can propose the first batch. The last in the roster that can, does."""
+        return False
+
     @abc.abstractmethod
     def init(self, context: Context) -> Any:
         """Its state before any evaluation."""
@@ -67,6 +74,10 @@ class Participant(abc.ABC):
         self, state: Any, context: Context, evaluations: Evaluations, since_improvement: jax.Array
     ) -> tuple[Any, Archive]:
         """Learns from the points that it proposed, and tells the archive if it has converged."""
+
+    def undo_unless(self, is_wanted: jax.Array, new: Any, old: Any) -> Any:
+        """Under `vmap`, takes a move back for the problems whose turn it was not."""
+        return batching.undo_unless(is_wanted, new, old)
 
     def candidates(self, state: Any) -> list[jax.Array]:
         """Points that may be the optimum when values are noisy, the likeliest first."""

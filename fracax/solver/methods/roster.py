@@ -1,7 +1,16 @@
-"""Every participant. Those listed first lead the candidates for a random objective's answer."""
+"""Every participant.
+
+Those listed first win a tie for a turn, and lead the candidates for a random objective's answer.
+"""
 
 from fracax.solver.methods.adaptive.cma.participant import Cma
-from fracax.solver.methods.adaptive.descent.participant import Descent
+from fracax.solver.methods.adaptive.descent.gradients import GradientDescent
+from fracax.solver.methods.adaptive.descent.participants import (
+    DifferenceDescent,
+    JacobianDescent,
+    ModelDescent,
+)
+from fracax.solver.methods.adaptive.population.participant import Population
 from fracax.solver.methods.adaptive.swarm import Swarm
 from fracax.solver.methods.participant import Participant
 from fracax.solver.methods.published.participant import Published
@@ -10,5 +19,9 @@ ROSTER: list[type[Participant]] = [
     Cma,
     Swarm,
     Published,
-    Descent,
+    Population,
+    ModelDescent,
+    DifferenceDescent,
+    GradientDescent,
+    JacobianDescent,
 ]

@@ -15,7 +15,9 @@ from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.method import Method
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.methods.roster import ROSTER
-from fracax.solver.numerics.trees import take
+from fracax.solver.numerics.batching import if_any, undo_unless
+from fracax.solver.numerics.packing import as_floats
+from fracax.solver.numerics.trees import Tree, take
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.ranking import order
 
@@ -24,9 +26,13 @@ class Seat(NamedTuple):
     """A participant's state, and the scheduler's account of it."""
 
     state: Any
-    has_turn: jax.Array  # Its points are pending.
-    credit: jax.Array  # The turns that it is owed.
+    # Whether its points are pending, and the turns that it is owed. One vector takes one kernel.
+    turns: jax.Array
     since_improvement: jax.Array
+
+    @property
+    def has_turn(self) -> jax.Array:
+        return self.turns[0] > 0
 
 
 Seats = dict[str, Seat]
@@ -39,7 +45,7 @@ def participants(method: Method, uses_gradients: bool | None = None) -> list[Par
 
 def seat_newcomers(method: Method, seats: Seats, context: Context) -> Seats:
     def new_seat(participant: Participant) -> Seat:
-        return Seat(participant.init(context), jnp.array(False), jnp.zeros([], float), jnp.int32(0))
+        return Seat(participant.init(context), jnp.zeros(2, float), jnp.int32(0))
 
     return {p.name: seats.get(p.name) or new_seat(p) for p in participants(method)}
 
@@ -49,12 +55,18 @@ def wants_gradients(method: Method, seats: Seats, context: Context) -> jax.Array
 
 
 def propose(
-    method: Method, seats: Seats, context: Context, uses_gradients: bool = False
+    method: Method, seats: Seats, context: Context, last: jax.Array, uses_gradients: bool = False
 ) -> tuple[Seats, jax.Array]:
-    """Gives out the next turn, and returns its points."""
+    """Gives out the next turn, and returns its points. A stopped problem keeps its `last`."""
     members, space = participants(method, uses_gradients), context.space
-    seats = _next_turn(members, seats, context)
-    seats, points = _take_turn(members, seats, lambda p, seat: p.propose(seat.state, context))
+    if context.is_start:
+        members = [p for p in members if p.opens(space)][-1:]
+
+    def act(member: Participant, seat: Seat, context: Context) -> tuple[Seat, jax.Array]:
+        state, points = member.propose(seat.state, context)
+        return seat._replace(state=state), points
+
+    seats, points = _take_turn(members, _next_turn(members, seats, context), context, act, last)
     return seats, points if all(p.stays_inside for p in members) else space.confine(points)
 
 
@@ -62,19 +74,14 @@ def update(
     method: Method, seats: Seats, context: Context, evaluations: Evaluations, improved: jax.Array
 ) -> tuple[Seats, Archive]:
     """Hands the evaluations to the participant that proposed their points."""
-    members = participants(method, uses_gradients=evaluations.gradients is not None)
 
-    def counted(seat: Seat) -> Seat:
+    def act(member: Participant, seat: Seat, context: Context) -> tuple[Seat, Archive]:
         since = jnp.where(improved, 0, seat.since_improvement + len(evaluations.scored.value))
-        return seat._replace(
-            since_improvement=jnp.where(seat.has_turn, since, seat.since_improvement)
-        )
+        state, archive = member.update(seat.state, context, evaluations, since)
+        return Seat(state, seat.turns, since), archive
 
-    return _take_turn(
-        members,
-        seats | {p.name: counted(seats[p.name]) for p in members},
-        lambda p, seat: p.update(seat.state, context, evaluations, seat.since_improvement),
-    )
+    members = participants(method, uses_gradients=evaluations.gradients is not None)
+    return _take_turn(members, seats, context, act, context.archive)
 
 
 def candidates(method: Method, seats: Seats, archive: Archive, count: int) -> jax.Array:
@@ -101,13 +108,11 @@ def _next_turn(members: list[Participant], seats: Seats, context: Context) -> Se
     In scalars, which XLA fuses where it would not fuse a reduction.
     """
     if len(members) == 1:
-        return seats | {members[0].name: seats[members[0].name]._replace(has_turn=jnp.array(True))}
+        return seats | {members[0].name: seats[members[0].name]._replace(turns=as_floats((1, 0)))}
     claims, seats = _claims(members, seats, context), dict(seats)
-    total = sum(claims[1:], claims[0])
+    total, credits = sum(claims[1:], claims[0]), [seats[p.name].turns[1] for p in members]
     is_urgent = total == jnp.inf
-    earned = [
-        seats[p.name].credit + claim / total for p, claim in zip(members, claims, strict=True)
-    ]
+    earned = [credit + claim / total for credit, claim in zip(credits, claims, strict=True)]
     owed = [
         jnp.where(is_urgent, claim, jnp.where(claim > 0, credit, -jnp.inf))
         for claim, credit in zip(claims, earned, strict=True)
@@ -115,21 +120,38 @@ def _next_turn(members: list[Participant], seats: Seats, context: Context) -> Se
     most, is_free = functools.reduce(jnp.maximum, owed), jnp.array(True)
     for member, credit, priority in zip(members, earned, owed, strict=True):
         seat, has_turn = seats[member.name], is_free & (priority == most)
-        credit = jnp.where(is_urgent, seat.credit, credit - has_turn.astype(float))
-        seats[member.name] = seat._replace(has_turn=has_turn, credit=credit)
+        credit = jnp.where(is_urgent, seat.turns[1], credit - has_turn.astype(float))
+        turns = jnp.where(context.is_wanted, as_floats((has_turn, credit)), seat.turns)
+        seats[member.name] = seat._replace(turns=turns)
         is_free &= ~has_turn
     return seats
 
 
 def _take_turn(
-    members: list[Participant], seats: Seats, act: Callable[[Participant, Seat], tuple[Any, Any]]
-) -> tuple[Seats, Any]:
-    """Calls `act` for the member whose turn it is. It returns a new state and one more value."""
+    members: list[Participant],
+    seats: Seats,
+    context: Context,
+    act: Callable[[Participant, Seat, Context], tuple[Seat, Tree]],
+    value: Tree,
+) -> tuple[Seats, Tree]:
+    """Calls `act` for the member whose turn it is. It returns a new seat and a new `value`."""
 
-    def branch(member: Participant) -> tuple[dict[str, Any], Any]:
-        state, value = act(member, seats[member.name])
-        return {p.name: seats[p.name].state for p in members} | {member.name: state}, value
+    def turn(member: Participant, seat: Seat, value: Tree) -> tuple[Seat, Tree]:
+        if len(members) == 1:
+            return act(member, seat, context)
+        own = context._replace(is_wanted=context.is_wanted & seat.has_turn)
 
-    turn = sum(index * seats[p.name].has_turn.astype(jnp.int32) for index, p in enumerate(members))
-    states, value = jax.lax.switch(turn, [functools.partial(branch, p) for p in members])
-    return seats | {name: seats[name]._replace(state=s) for name, s in states.items()}, value
+        def move(before: tuple[Any, jax.Array, Tree]) -> tuple[Any, jax.Array, Tree]:
+            after, value = act(member, Seat(before[0], seat.turns, before[1]), own)
+            state = member.undo_unless(own.is_wanted, after.state, before[0])
+            return state, *undo_unless(own.is_wanted, (after.since_improvement, value), before[1:])
+
+        state, since, value = if_any(
+            own.is_wanted, move, (seat.state, seat.since_improvement, value)
+        )
+        return Seat(state, seat.turns, since), value
+
+    seats = dict(seats)
+    for member in members:
+        seats[member.name], value = turn(member, seats[member.name], value)
+    return seats, value

@@ -32,9 +32,30 @@ max_over_problems = _over_problems(jnp.max)
 
 def when(condition: jax.Array, update: Callable[[Tree], Tree], state: Tree) -> Tree:
     """Applies `update` where `condition` holds. It is computed only if some problem needs it."""
-    return jax.lax.cond(
-        any_problem(condition), lambda: select(condition, update(state), state), lambda: state
-    )
+    return if_any(condition, lambda state: undo_unless(condition, update(state), state), state)
+
+
+def if_any(condition: jax.Array, update: Callable[[Tree], Tree], state: Tree) -> Tree:
+    """Applies `update` to every problem, if `condition` holds for one."""
+    # A loop of one turn or none works in place, where a `cond` would copy the state.
+    return jax.lax.while_loop(
+        lambda carry: carry[0],
+        lambda carry: (jnp.array(False), update(carry[1])),
+        (any_problem(condition), state),
+    )[1]
+
+
+@custom_vmap
+def undo_unless(condition: jax.Array, new: Tree, old: Tree) -> Tree:
+    """For use under `if_any`. A lone problem has met the condition, so it pays for no selection."""
+    return new
+
+
+@undo_unless.def_vmap
+def _undo_rule(size: int, is_mapped: list, *inputs: Any) -> tuple[Any, Any]:
+    axes = jax.tree.map(lambda has_axis: 0 if has_axis else None, tuple(is_mapped))
+    chosen = jax.vmap(select, axes, axis_size=size)(*inputs)
+    return chosen, jax.tree.map(lambda _: True, chosen)
 
 
 @custom_vmap

@@ -7,11 +7,15 @@ threads once more than eight are ready. On a small problem that can double an it
 import collections
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from fracax.solver.numerics.trees import Tree
+
+# A field of a record that `as_floats` packs: any number going in, and a JAX float coming out.
+Number = Any
 
 
 def packed_while_loop(
@@ -52,6 +56,11 @@ def join(arrays: Sequence[jax.Array]) -> jax.Array:
     for slot, scalar in enumerate(arrays[1:], 1):
         joined = jnp.where(slots == slot, scalar, joined)
     return joined
+
+
+def as_floats(numbers: Sequence[Number]) -> jax.Array:
+    """Scalars that cross a branch, as one vector: XLA would copy each of them on its own."""
+    return join([jnp.asarray(number, float) for number in numbers])
 
 
 def _split(buffer: jax.Array, like: list[jax.Array]) -> list[jax.Array]:

@@ -58,7 +58,7 @@ def normal(seed: Seed, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> j
     )
 
 
-def below(fraction: jax.Array, count: int) -> jax.Array:
+def below(fraction: jax.Array, count: int | jax.Array) -> jax.Array:
     """Turns uniform numbers into indices below `count`."""
     return (fraction * count).astype(jnp.int32)
 

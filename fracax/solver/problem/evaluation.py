@@ -14,7 +14,7 @@ class Outputs(NamedTuple):
     values: jax.Array
     constraints: jax.Array | None = None
     equalities: jax.Array | None = None
-    gradients: jax.Array | None = None
+    gradients: jax.Array | None = None  # For a lone point: a column for each of those rows.
 
 
 class Evaluations(NamedTuple):

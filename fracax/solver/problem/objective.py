@@ -72,7 +72,19 @@ def trace(
     counts = [0 if shape is None else shape.size for shape in shapes]
     if not gradient:
         return Form(plain, None, counts[0], counts[1]), [data]
-    differentiate = jax.value_and_grad(evaluate, has_aux=True)
+
+    def differentiate(*inputs: Any) -> tuple:
+        """The outputs, and a row of slopes for each number in them."""
+
+        def flat(row: jax.Array) -> tuple:
+            outputs = evaluate(row, *inputs[1:])
+            return jnp.hstack(jax.tree.leaves(outputs)), outputs
+
+        if not any(counts):
+            return jax.value_and_grad(evaluate, has_aux=True)(*inputs)
+        slopes, outputs = jax.jacrev(flat, has_aux=True)(inputs[0])
+        return outputs, slopes
+
     with_gradient, more, _ = tracing.trace("fun", differentiate, inputs, held)
     return Form(plain, with_gradient, counts[0], counts[1]), [data, more]
 
@@ -111,9 +123,10 @@ class Objective:
         """For one column. Integer coordinates get no gradient."""
         row, integer = self._coordinates.decode(points[:, 0]), self._coordinates.integer
         *results, gradient = self._with_gradient(row, jnp.zeros(2, jnp.uint32))
-        gradient = gradient if integer is None else jnp.where(integer, 0, gradient)
+        gradients = jnp.atleast_2d(gradient).T
+        gradients = gradients if integer is None else jnp.where(integer[:, None], 0, gradients)
         outputs = self._outputs([jnp.asarray(result)[..., None] for result in results])
-        return outputs._replace(gradients=jnp.asarray(gradient)[:, None])
+        return outputs._replace(gradients=gradients)
 
     def _outputs(self, results: list[jax.Array]) -> Outputs:
         values, *rest = results

@@ -44,6 +44,19 @@ class Space:
     def dtype(self) -> jnp.dtype:
         return self.lower.dtype
 
+    @property
+    def continuous(self) -> jax.Array:
+        """The coordinates that are neither fixed nor whole."""
+        integer = self.coordinates.integer
+        return self.radius > 0 if integer is None else (self.radius > 0) & ~integer
+
+    def in_radii(self, vector: jax.Array) -> jax.Array:
+        return jnp.where(self.radius > 0, vector / self.radius, 0)
+
+    def is_blocked(self, point: jax.Array, gradient: jax.Array) -> jax.Array:
+        """The coordinates in which the way down leads through a wall."""
+        return jnp.where(gradient > 0, point <= self.lower, point >= self.upper)
+
     def confine(self, points: jax.Array) -> jax.Array:
         """Stops columns at the walls. Even a NaN ends up inside, and finite."""
         largest = jnp.finfo(self.dtype).max
@@ -65,6 +78,11 @@ class Space:
         """Uniform points in the starting region."""
         offsets = 2 * random.uniform(seed, name, (self.dims, count), self.dtype) - 1
         return self.confine(self.middle[:, None] + self.radius[:, None] * offsets)
+
+    def somewhere(self, seed: random.Seed, name: str, reach: jax.Array | float) -> jax.Array:
+        """A uniform point within `reach` radii of the region's middle."""
+        offsets = 2 * random.uniform(seed, name, (self.dims,), self.dtype) - 1
+        return self.middle + reach * self.radius * offsets
 
     def first_points(self, seed: random.Seed, count: int) -> jax.Array:
         """The user's starting points, and random ones to make up the number."""

@@ -32,7 +32,6 @@ class Setup:
     equality_tol: jax.Array
     valid: jax.Array
     method: Method = dataclasses.field(metadata={"static": True})
-    stochastic: bool = dataclasses.field(metadata={"static": True})
     history: int = dataclasses.field(metadata={"static": True})
 
     @property
@@ -75,7 +74,6 @@ def configure(region: Region, options: SearchOptions, devices: int = 1) -> Setup
         ),
         valid=checks.valid,
         method=method,
-        stochastic=bool(options.stochastic),
         history=int(options.history),
     )
 

@@ -1,5 +1,6 @@
 """Chooses the sizes of the batch and of the swarm."""
 
+import dataclasses
 import math
 
 import jax
@@ -24,7 +25,7 @@ def choose_method(options: SearchOptions, dims: int, num_starts: int, devices: i
             f"{held:,} points of {dims:,} dimensions pass the limit of {MAX_NUMBERS:,} numbers. "
             "Lower `popsize` or `history`, or search fewer dimensions."
         )
-    return method
+    return dataclasses.replace(method, stochastic=bool(options.stochastic))
 
 
 def _adaptive(options: SearchOptions, dims: int, num_starts: int, devices: int) -> Method:
@@ -36,7 +37,7 @@ def _adaptive(options: SearchOptions, dims: int, num_starts: int, devices: int) 
     if batch % 2:
         raise ValueError(f"`popsize` must be even, since points come in pairs; got {batch}.")
     size = _round_up(max(24, 3 * usual, num_starts), batch)
-    return Method(batch, size, hmc=bool(options.hmc), swarm=bool(options.swarm))
+    return Method(dims, batch, size, hmc=bool(options.hmc), swarm=bool(options.swarm))
 
 
 def _published(options: SearchOptions, dims: int, num_starts: int, devices: int) -> Method:
@@ -49,7 +50,7 @@ def _published(options: SearchOptions, dims: int, num_starts: int, devices: int)
     step_size = STEP_SIZE if options.step_size is None else options.step_size
     if isinstance(step_size, jax.core.Tracer) or not 0 < step_size < math.inf:
         raise ValueError(f"`step_size` must be a concrete positive number, got {step_size}.")
-    return Method(size + steps, size, adapt=False, hmc=steps > 0, step_size=float(step_size))
+    return Method(dims, size + steps, size, adapt=False, hmc=steps > 0, step_size=float(step_size))
 
 
 def _round_up(count: int, multiple: int) -> int:

@@ -47,7 +47,10 @@ class Search(NamedTuple):
     @property
     def context(self) -> Context:
         (nfev, njev, nit, _), best = self.counters, self.incumbent.best
-        return Context(self.setup.space, self.seed, best, self.archive, nit, nfev, njev, self.noise)
+        counts = nit, nfev, njev, self.setup.max_evals
+        return Context(
+            self.setup.space, self.seed, best, self.archive, *counts, self.noise, self.running
+        )
 
     @property
     def pending(self) -> jax.Array:
@@ -86,11 +89,13 @@ def start_from_seed(setup: Setup, seed: random.Seed) -> Search:
         noise=draw_noise(setup, seed),
         constraint_scales=jnp.ones(method.num_inequalities, float) if method.constrained else None,
         history=history.blank(setup) if setup.history else None,
-        race=racing.begin(candidates, method.constrained, zero, zero) if setup.stochastic else None,
-        milestones=jnp.full(2, jnp.inf, float) if setup.stochastic else None,
+        race=racing.begin(candidates, method.constrained, zero, zero)
+        if setup.method.stochastic
+        else None,
+        milestones=jnp.full(2, jnp.inf, float) if setup.method.stochastic else None,
     )
     context = search.context._replace(is_start=True)
     seats, points = scheduler.propose(
-        method, scheduler.seat_newcomers(method, {}, context), context
+        method, scheduler.seat_newcomers(method, {}, context), context, anywhere
     )
     return search._replace(seats=seats, points=points)

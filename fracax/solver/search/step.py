@@ -38,7 +38,9 @@ def wants_gradients(search: Search) -> jax.Array:
 
 def advance_with_gradients(before: Search, evaluate: Callable[[jax.Array], Outputs]) -> Search:
     """One turn of a participant that uses gradients. The pending batch waits."""
-    seats, points = scheduler.propose(before.setup.method, before.seats, before.context, True)
+    seats, points = scheduler.propose(
+        before.setup.method, before.seats, before.context, before.points[:, :1], True
+    )
     search, evaluations = _score(before._replace(seats=seats), points, evaluate(points))
     return _record(stopping.judge(_learn(search, evaluations)), before, evaluations)
 
@@ -67,7 +69,9 @@ def _learn(search: Search, evaluations: Evaluations) -> Search:
 
 
 def _propose(search: Search) -> Search:
-    seats, points = scheduler.propose(search.setup.method, search.seats, search.context)
+    seats, points = scheduler.propose(
+        search.setup.method, search.seats, search.context, search.points
+    )
     return search._replace(seats=seats, points=points, noise=draw_noise(search.setup, search.seed))
 
 

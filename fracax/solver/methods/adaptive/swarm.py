@@ -19,9 +19,12 @@ from fracax.solver.numerics.batching import when
 from fracax.solver.numerics.trees import select, take
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.ranking import Scored, beats, best_of, keep_better
+from fracax.solver.problem.space import Space
 
 # Its claim rises when it improves the best point, then fades over evaluations for each dimension.
 _CLAIM, _BONUS, _FADE = 0.05, 3.0, 110.0
+# A descent leaves the best point at the bottom of its basin, where scouts soon succeed or fail.
+_BURST, _BURST_FADE = 100.0, 8.0
 _RIVALS = 4  # The best of this many leads a particle.
 _CHOICES = 9 + _RIVALS
 _WEAKEST_PULL, _STRONGEST_PULL = 0.36, 0.9
@@ -29,7 +32,7 @@ _MOMENTUM = 0.25
 # A particle keeps the crossover rate that last worked for it, and sometimes tries another.
 _RETRY_RATE = 0.08
 _FEW, _MOST = 0.1, 0.8
-_SCOUTS = 0.65
+_SCOUTS, _SCOUTS_WITH_DESCENTS = 0.65, 0.85
 _SHORTEST_JUMP, _LONGEST_JUMP = 0.012, 1.3
 _EXTRA_COORDINATES = 0.17
 _PATIENCE = 200  # Evaluations for each dimension.
@@ -59,6 +62,9 @@ class Swarm(Participant):
     def applies(self) -> bool:
         return self.method.adapt
 
+    def opens(self, space: Space) -> bool:
+        return True
+
     def init(self, context: Context) -> State:
         points = context.space.first_points(context.seed, self.method.swarm_size)
         population = self._populate(points, context.seed)
@@ -69,8 +75,10 @@ class Swarm(Participant):
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
         space, wait = context.space, since_improvement.astype(float) / context.space.dims
         claim = _CLAIM + _BONUS / (1 + (wait / _FADE) ** 2) if self.method.swarm else 0.0
+        if self.method.descends:
+            claim += _BURST / (1 + (wait / _BURST_FADE) ** 2)
         # The user's points come before anything else.
-        starts = 1 if space.starts is None else space.starts.shape[1]
+        starts = 0 if space.starts is None else space.starts.shape[1]
         return jnp.where(context.nit < -(-starts // self.method.batch_size), jnp.inf, claim)
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
@@ -88,7 +96,7 @@ class Swarm(Participant):
             jump = jnp.where(integer[:, None], jnp.sign(jump) * jnp.ceil(jnp.abs(jump)), jump)
 
         is_new = population.unseen > 0
-        scouts = (role < _SCOUTS) & ~is_new
+        scouts = (role < (_SCOUTS_WITH_DESCENTS if self.method.descends else _SCOUTS)) & ~is_new
         chance = jnp.where(scouts, _EXTRA_COORDINATES / space.dims, crossover)
         changes = random.uniform(context.seed, "changes", own.shape, space.dtype) < chance[None]
         axes = jnp.arange(space.dims, dtype=jnp.int32)

@@ -21,6 +21,7 @@ from fracax.solver.problem.ranking import (
     order,
     unscored,
 )
+from fracax.solver.problem.space import Space
 
 OWN_PULL, SWARM_PULL = 0.9, 0.8
 HMC_PULL = 2.0
@@ -65,6 +66,9 @@ class Published(Participant):
 
     def applies(self) -> bool:
         return not self.method.adapt
+
+    def opens(self, space: Space) -> bool:
+        return True
 
     def init(self, context: Context) -> State:
         constrained = self.method.constrained

@@ -7,6 +7,7 @@ import numpy as np
 from fracax.solver.search.checkpoint.files import Contents
 
 _RUN, _SWARM = "seats.cma.state.run", "seats.swarm.state"
+_PARTICIPANTS = {"cma", "swarm", "published"}
 # Old names by their beginning, the first match winning. Anything else keeps its name.
 _RENAMED = {
     "setup.space.integer": "setup.space.coordinates.integer",
@@ -55,7 +56,7 @@ def upgrade(stored: dict[str, np.ndarray], like: Contents, path: str | os.PathLi
     arrays["incumbent.highest"] = np.full_like(arrays["incumbent.max_violation"], np.inf)
     arrays |= _open_walls(arrays, like.arrays)
     new = {name: array for name, array in like.arrays.items() if not name.startswith("setup.")}
-    revisions = dict.fromkeys(like.description["revisions"].keys() - {"descent"}, 1)
+    revisions = dict.fromkeys(like.description["revisions"].keys() & _PARTICIPANTS, 1)
     return Contents({"problem": problem, "revisions": revisions}, new | arrays)
 
 
@@ -86,11 +87,9 @@ def _describe(arrays: dict[str, np.ndarray], given: dict) -> dict:
 def _turns(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     dims, credit = arrays["points"].shape[-2], arrays["turns.swarm_credit"] - 0.5
     return {
-        "seats.swarm.has_turn": arrays["turns.is_swarms"],
-        "seats.swarm.credit": credit,
+        "seats.swarm.turns": np.stack([arrays["turns.is_swarms"], credit], axis=-1),
         "seats.swarm.since_improvement": np.rint(arrays["turns.swarm_drought"] * dims),
-        "seats.cma.has_turn": ~arrays["turns.is_swarms"],
-        "seats.cma.credit": -credit,
+        "seats.cma.turns": np.stack([~arrays["turns.is_swarms"], -credit], axis=-1),
         "seats.cma.since_improvement": np.rint(arrays["turns.orbits_drought"] * dims),
     }
 

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from fracax.solver.methods import scheduler
+from fracax.solver.methods.roster import ROSTER
 from fracax.solver.search import stopping
 from fracax.solver.search.checkpoint import format1
 from fracax.solver.search.checkpoint.files import Contents, named_leaves
@@ -48,7 +49,7 @@ def describe(search: Search) -> dict[str, Any]:
         "`step_size`": method.step_size,
         "`num_constraints`": method.num_constraints,
         "`num_equalities`": method.num_equalities,
-        "`stochastic`": setup.stochastic,
+        "`stochastic`": setup.method.stochastic,
         "`history`": setup.history,
     }
 
@@ -61,7 +62,8 @@ def restore(like: Search, stored: Contents, path: str | os.PathLike) -> Search:
         raise ValueError(f"{path} is from another problem: {'; '.join(differences)}.")
 
     revisions = stored.description["revisions"]
-    setup = like.setup.with_method(gradient="descent" in revisions)
+    gradient = any(kind.uses_gradients and kind.name in revisions for kind in ROSTER)
+    setup = like.setup.with_method(gradient=gradient)
     known = {p.name: p.revision for p in scheduler.participants(setup.method)}
     for name, revision in revisions.items():
         if known.get(name) != revision:
@@ -71,7 +73,10 @@ def restore(like: Search, stored: Contents, path: str | os.PathLike) -> Search:
 
     def fill(name: str, fresh: jax.Array) -> Any:
         part, *inside = name.split(".")
-        if part == "setup" or (part == "seats" and inside[0] not in revisions):
+        if part == "seats" and inside[0] not in revisions:
+            # The pending batch is a stored participant's.
+            return np.zeros_like(fresh) if inside[1] == "turns" else fresh
+        if part == "setup":
             return fresh
         array = stored.arrays.get(name)
         if array is None or array.shape != fresh.shape:

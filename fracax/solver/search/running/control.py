@@ -32,7 +32,7 @@ NO_DERIVATIVE = (
 
 
 def trace(setup: Setup, fun: Callable, options: RunOptions) -> tuple[objective.Form, list[Data]]:
-    if options.gradient and setup.stochastic:
+    if options.gradient and setup.method.stochastic:
         raise ValueError(
             "`gradient=True` needs a deterministic objective for its line search. To follow a "
             "noisy gradient, use an Optax optimizer."
@@ -49,7 +49,7 @@ def trace(setup: Setup, fun: Callable, options: RunOptions) -> tuple[objective.F
             functions,
             options.args,
             setup.space,
-            stochastic=setup.stochastic,
+            stochastic=setup.method.stochastic,
             gradient=options.gradient,
         )
 

@@ -49,7 +49,7 @@ class Pieces:
         seconds = self._options.max_seconds
         if seconds is None:
             return self._until(math.inf)
-        if not self._search.setup.stochastic:
+        if not self._search.setup.method.stochastic:
             return self._until(seconds)
         search = self._until(seconds * (1 - _RACE_SHARE))
         return search if self._was_stopped else self._measure(search)

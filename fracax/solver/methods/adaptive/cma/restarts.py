@@ -53,7 +53,11 @@ class Plan(NamedTuple):
 
 def first_run(context: Context) -> tuple[Distribution, Plan]:
     space = context.space
-    mean = _somewhere(context, _WIDE_REACH) if space.starts is None else space.starts[:, 0]
+    mean = (
+        space.somewhere(context.seed, "centre", _WIDE_REACH)
+        if space.starts is None
+        else space.starts[:, 0]
+    )
     step_size = _WIDE_STEP * space.radius
     if space.scale is not None:
         step_size = jnp.minimum(space.scale, space.radius)
@@ -74,7 +78,9 @@ def next_run(plan: Plan, ended: Trend, context: Context) -> tuple[Distribution, 
         [_POLISH_STEP, _WIDE_STEP, plan.hop * random.log_uniform(size, 0.7, 1.4)],
         random.log_uniform(size, _NARROWEST, _WIDEST),
     )
-    anywhere = _somewhere(context, jnp.where(is_wide, _WIDE_REACH, _NARROW_REACH))
+    anywhere = space.somewhere(
+        context.seed, "centre", jnp.where(is_wide, _WIDE_REACH, _NARROW_REACH)
+    )
     distribution = Distribution.at(
         jnp.where(is_polish | is_hop, best.point, anywhere),
         step_size.astype(space.dtype) * space.radius,
@@ -103,9 +109,3 @@ def _review(plan: Plan, ended: Trend) -> Plan:
         narrow_share=jnp.where(was_wide, share, plan.narrow_share),
         narrow_credit=plan.narrow_credit + earned * ended.age,
     )
-
-
-def _somewhere(context: Context, reach: jax.Array | float) -> jax.Array:
-    space = context.space
-    offsets = 2 * random.uniform(context.seed, "centre", (space.dims,), space.dtype) - 1
-    return space.middle + reach * space.radius * offsets

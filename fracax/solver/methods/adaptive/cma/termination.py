@@ -65,16 +65,18 @@ def observe(
     level = jnp.where(jnp.isfinite(level), level, quartile)
     progress = (top < trend.lowest) | (level < trend.lowest_level)
     differences, trailing = jnp.abs(quartile - top), lowest - best.value
+    # Not the search's best: a descent may reach far below a run that would still pass it.
+    behind = lowest - jnp.maximum(best.value, context.archive.optima.value.min())
     if batch.violation is not None:
         # Values may have to rise to become feasible, so narrowing counts as progress instead.
         log_size = jnp.sum(jnp.log(jnp.where(space.radius > 0, deviations, 1))).astype(float)
         progress = improved | (log_size < narrowest)
         narrowest, lowest = jnp.minimum(narrowest, log_size), top
         differences = jnp.maximum(differences, at(max(1, count // 4), merit) - at(0, merit))
-        trailing = jnp.where(best.violation == 0, top - best.value, 0)
+        trailing = behind = jnp.where(best.violation == 0, top - best.value, 0)
 
     rounding, scatter = 2 * jnp.finfo(float).eps * jnp.abs(top), differences + (top - lowest)
-    is_flat, is_hopeless = differences <= rounding, _HOPELESS * scatter < trailing
+    is_flat, is_hopeless = differences <= rounding, _HOPELESS * scatter < behind
     trend = Trend(
         age=trend.age + 1,
         first=jnp.where(trend.first < jnp.inf, trend.first, quartile),

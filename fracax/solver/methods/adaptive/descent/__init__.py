@@ -1,4 +1,4 @@
-"""What `gradient=True` adds: HMC under the true force, and L-BFGS in the box.
+"""Descents to the bottom of a basin: on a fitted model, on differences, or on gradients.
 
 Gradients and steps are measured in radii of the starting region.
 """

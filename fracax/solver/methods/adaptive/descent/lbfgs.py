@@ -63,13 +63,11 @@ def empty_memory(space: Space) -> Any:
 def aim(state: Lbfgs, memory: Any, space: Space, forget: jax.Array) -> tuple[Line, Any]:
     """The next line. With `forget`, the memory is of an earlier descent."""
     origin, zero = state.line.origin, jnp.zeros([], space.dtype)
-    blocked = jnp.where(
-        origin.gradient > 0, origin.point <= space.lower, origin.point >= space.upper
-    )
+    blocked = space.is_blocked(origin.point, origin.gradient)
     gradient = jnp.where(blocked, 0, origin.gradient / state.unit)
     memory = select(forget, empty_memory(space), memory)
     with full_matmul_precision():
-        travelled = _in_radii(space, origin.point - state.start)
+        travelled = space.in_radii(origin.point - state.start)
         uphill, memory = _directions(space).update(gradient, memory, travelled)
     uphill = jnp.where(blocked, 0, jnp.asarray(uphill))
     direction = -jnp.where(jnp.sum(uphill * gradient) > 0, uphill, gradient)
@@ -80,7 +78,7 @@ def aim(state: Lbfgs, memory: Any, space: Space, forget: jax.Array) -> tuple[Lin
 def step(state: Lbfgs, space: Space, there: Probe) -> tuple[Lbfgs, jax.Array]:
     """Also returns whether the descent has converged."""
     line, origin = state.line, state.line.origin
-    moved = _in_radii(space, there.point - origin.point)
+    moved = space.in_radii(there.point - origin.point)
     promised, remaining = jnp.sum(origin.gradient * moved), jnp.sum(there.gradient * moved)
     change = (there.value - origin.value).astype(space.dtype)
     lower = change < jnp.minimum(0, _SUFFICIENT_DECREASE * promised)
@@ -104,10 +102,6 @@ def step(state: Lbfgs, space: Space, there: Probe) -> tuple[Lbfgs, jax.Array]:
 
 def _directions(space: Space) -> optax.GradientTransformation:
     return optax.scale_by_lbfgs(memory_size=min(_MEMORY, _MEMORY_PER_DIMENSION * space.dims))
-
-
-def _in_radii(space: Space, vector: jax.Array) -> jax.Array:
-    return jnp.where(space.radius > 0, vector / space.radius, 0)
 
 
 def _bracket(line: Line, lower: jax.Array, promised: jax.Array, change: jax.Array) -> Line:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from fracax.solver.methods.adaptive.descent import lbfgs, leapfrog
+from fracax.solver.methods.adaptive.descent import lbfgs, leapfrog, sqp
 from fracax.solver.methods.adaptive.descent.probe import Probe
 from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.participant import Context, Participant
@@ -34,12 +34,12 @@ class State(NamedTuple):
         return (self.trajectory.steps_left > 0) | (self.descent.probes_left > 0)
 
 
-class Descent(Participant):
+class GradientDescent(Participant):
     name = "descent"
     uses_gradients = True
 
     def applies(self) -> bool:
-        return self.method.gradient
+        return self.method.gradient and not sqp.follows_constraints(self.method)
 
     def init(self, context: Context) -> State:
         at_rest = leapfrog.launch(context, jnp.array(True))._replace(steps_left=jnp.int32(0))

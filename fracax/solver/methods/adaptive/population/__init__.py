@@ -1,0 +1,1 @@
+"""Differential evolution with a large population that shrinks, after L-SRTDE."""
