@@ -11,7 +11,7 @@ from scipy import optimize, stats
 import fracax
 from fracax.solver.methods.adaptive.descent import bfgs, regression, stencil
 from fracax.solver.methods.adaptive.descent.projection import project
-from tests.solver.objectives import KEY, ellipsoid
+from tests.solver.objectives import KEY, ellipsoid, sphere
 
 KEYS = jax.random.split(KEY, 4)
 SEEDS = st.integers(0, 2**32 - 1)
@@ -177,3 +177,12 @@ def test_lanes_fill_a_batch_and_waste_none(dims, pairs):
     assert points.max() < lanes.line_size
     assert places[points == 0].tolist() == list(range(-1, lanes.head_start))
     assert (lanes.stencil_size - lanes.head_start) % (2 * pairs) == 0
+
+
+def test_a_budget_too_short_for_differences_goes_to_the_others():
+    dims = 500
+    result = fracax.hmc_pso(sphere, [-5] * dims, 5, key=KEY, args=(2.0,), max_evals=2 * dims)
+    alone = fracax.hmc_pso(
+        sphere, [-5] * dims, 5, key=KEY, args=(2.0,), max_evals=2 * dims, swarm=False
+    )
+    assert result.fun < 1.3 * alone.fun

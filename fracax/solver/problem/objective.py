@@ -36,8 +36,12 @@ def trace(
     *,
     stochastic: bool,
     gradient: bool,
+    jacobian: bool,
 ) -> tuple[Form, list[Data]]:
-    """`functions` has `fun`, `constraints` and `equalities`, in that order."""
+    """`functions` has `fun`, `constraints` and `equalities`, in that order.
+
+    With `jacobian`, the gradient comes with those of the constraints.
+    """
     for name, function in functions.items():
         if not callable(function) and (function is not None or name == "fun"):
             raise TypeError(f"`{name}` must be a function of `x`, got {function!r}.")
@@ -80,7 +84,7 @@ def trace(
             outputs = evaluate(row, *inputs[1:])
             return jnp.hstack(jax.tree.leaves(outputs)), outputs
 
-        if not any(counts):
+        if not (jacobian and any(counts)):
             return jax.value_and_grad(evaluate, has_aux=True)(*inputs)
         slopes, outputs = jax.jacrev(flat, has_aux=True)(inputs[0])
         return outputs, slopes

@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from fracax.solver.methods import scheduler
+from fracax.solver.methods.adaptive.descent.bfgs import MAX_DENSE_DIMS
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.batching import mapped_like, unmapped
 from fracax.solver.numerics.derivatives import without_derivative
@@ -51,6 +52,7 @@ def trace(setup: Setup, fun: Callable, options: RunOptions) -> tuple[objective.F
             setup.space,
             stochastic=setup.method.stochastic,
             gradient=options.gradient,
+            jacobian=setup.method.dims <= MAX_DENSE_DIMS,
         )
 
 

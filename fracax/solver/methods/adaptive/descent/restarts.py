@@ -28,6 +28,7 @@ _FIRST_REACH, _FRESH_REACH = 0.1, 0.8
 _REST, _REST_AFTER_MISS, _LONGEST_REST = 2.0, 2.0, 8.0
 # Two points are the same within this many tolerances, or this many radii if their values are.
 _SAME_POINT, _SAME_FLOOR = 10.0, 0.01
+_LEAST_BUDGET = 4  # For each dimension. With less, differences would not get past their first step.
 _NOW = -1
 
 
@@ -70,6 +71,7 @@ class Restarted(Participant):
         is_due = (
             context.nit.astype(float) >= Plan(*state.plan).resume
         ) & context.space.continuous.any()
+        is_due &= self.uses_gradients | (context.max_evals >= _LEAST_BUDGET * self.method.dims)
         return jnp.where(is_due & (self.uses_gradients == self.method.gradient), jnp.inf, 0)
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
