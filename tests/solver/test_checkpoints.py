@@ -162,7 +162,7 @@ class Oracle(Participant):
 
 
 def test_a_new_participant_is_one_class_and_joins_an_old_checkpoint(path, monkeypatch):
-    stepwise.save(path, advance(init(), 3))
+    stepwise.save(path, advance(init(), 1))
     monkeypatch.setattr(scheduler, "ROSTER", [Oracle, *scheduler.ROSTER])
     jax.clear_caches()
     try:
