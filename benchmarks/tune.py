@@ -32,14 +32,21 @@ class Suite:
         self.problems = [ioh.get_problem(f, i, dims) for f in range(1, 25) for i in INSTANCES]
         self.solve = jax.jit(self._solve)
 
-    def score(self, constants: np.ndarray, budget: int, seed: int) -> float:
-        values = self.solve(constants, budget * self.dims, seed)
-        errors = np.asarray(values) - [problem.optimum.y for problem in self.problems]
-        return float(np.mean(errors[:, None] <= TARGETS))
+    def score(self, constants: np.ndarray, budgets: list[int], seed: int) -> float:
+        """The mean share of targets within each budget, from one run on the longest."""
+        self.errors = [np.full(len(self.problems), np.inf)]
+        self.solve(constants, max(budgets) * self.dims, seed).block_until_ready()
+        batches = np.minimum(np.multiply(budgets, self.dims) // self.batch, len(self.errors) - 1)
+        return float(np.mean(np.array(self.errors)[batches, :, None] <= TARGETS))
 
     def _evaluate(self, batches: np.ndarray) -> np.ndarray:
-        pairs = zip(self.problems, np.asarray(batches).tolist(), strict=True)
-        return np.array([problem(batch) for problem, batch in pairs])
+        batches = np.asarray(batches)
+        errors, self.batch = np.zeros(batches.shape[:2]), batches.shape[1]
+        for index in np.flatnonzero(self.errors[-1] > TARGETS[-1]):
+            problem = self.problems[index]
+            errors[index] = np.subtract(problem(batches[index].tolist()), problem.optimum.y)
+        self.errors.append(np.minimum(self.errors[-1], errors.min(axis=1)))
+        return errors
 
     def _solve(self, constants: jax.Array, max_evals: jax.Array, seed: jax.Array) -> jax.Array:
         value, box = jax.ShapeDtypeStruct((), np.float64), np.full(self.dims, BOUND)
@@ -69,7 +76,7 @@ def main() -> None:
     start = np.log([present_value(name) for name in options.names])
 
     def score(logs: np.ndarray, seed: int) -> float:
-        scores = [s.score(np.exp(logs), budget, seed) for s in suites for budget in options.budgets]
+        scores = [suite.score(np.exp(logs), options.budgets, seed) for suite in suites]
         return float(np.mean(scores))
 
     # Each generation has a new seed, and the step size is damped, since scores are noisy.

@@ -28,12 +28,11 @@ def test_orbits_learn_a_rotated_ill_conditioned_bowl():
     assert solved(ellipsoid, 12, hmc=False, **options) == 0
 
 
-def test_swarm_finds_separable_optima():
+def test_separable_optima_are_found():
     def solve(key):
         return fracax.hmc_pso(rastrigin, [-4] * 20, 6, key=key, target=1e-6, max_evals=40_000)
 
-    # The last coordinate takes luck, so a handful of runs would test only their keys.
-    assert jax.vmap(solve)(jax.random.split(KEY, 100)).success.mean() >= 0.75
+    assert jax.vmap(solve)(jax.random.split(KEY, 100)).success.all()
     assert solved(rastrigin, 20, max_evals=40_000, swarm=False) == 0
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import fracax
+from fracax import stepwise
 from fracax.solver.methods.adaptive.descent import bfgs, regression, stencil
 from fracax.solver.methods.adaptive.descent.projection import project
 from tests.solver.objectives import KEY, ellipsoid, sphere
@@ -186,3 +187,33 @@ def test_a_budget_too_short_for_differences_goes_to_the_others():
         sphere, [-5] * dims, 5, key=KEY, args=(2.0,), max_evals=2 * dims, swarm=False
     )
     assert result.fun < 1.3 * alone.fun
+
+
+def test_a_large_batch_runs_descents_side_by_side():
+    """The deepest of 40 wells draws about one start in 40, and no trend leads to it."""
+    centres = np.random.default_rng(0).uniform(-4, 4, (40, 10))
+    floors = np.r_[0, np.linspace(1, 2, 39)]
+
+    def solve(key):
+        def wells(x):
+            return jnp.min(floors + jnp.log1p(jnp.sum((x - centres) ** 2, axis=1)))
+
+        options = {"popsize": 1024, "max_evals": 150 * 1024, "target": 1e-3}
+        return fracax.hmc_pso(wells, [-5] * 10, 5, key=key, **options).success
+
+    assert sum(solve(key) for key in jax.random.split(KEY, 8)) >= 7
+
+
+@pytest.mark.parametrize("dims", [4, 12])
+def test_a_descent_leaves_ripples_to_the_others(dims):
+    name = "model" if dims == 4 else "differences"
+
+    def share(key):
+        def step(state, _):
+            points, has_turn = stepwise.ask(state), state.search.seats[name].has_turn
+            values = jnp.sum(0.01 * points**2 + jnp.cos(40 * points + points[:, :1]), axis=1)
+            return stepwise.tell(state, points, values), has_turn
+
+        return jax.lax.scan(step, stepwise.init([-4] * dims, 6, key=key), length=60)[1].mean()
+
+    assert np.median(jax.vmap(share)(jax.random.split(KEY, 9))) < 0.4

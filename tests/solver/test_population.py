@@ -33,7 +33,7 @@ def test_it_gets_only_a_trial_where_others_do_better():
     assert 500 < has_turn[1000:2200].sum() == has_turn.sum()
 
 
-@pytest.mark.parametrize("popsize", [10, 400])
+@pytest.mark.parametrize("popsize", [10, 200])
 def test_it_finds_a_funnel_by_itself(popsize):
     state = stepwise.init([-4] * 10, 6, key=KEY, max_evals=300_000, popsize=popsize)
     search = jax.tree.map(jnp.asarray, state.for_jax())

@@ -24,14 +24,9 @@ class Method:
         return self.num_constraints + 2 * self.num_equalities
 
     @property
-    def is_default(self) -> bool:
-        """No switch asks for one part alone."""
-        return self.adapt and self.hmc and self.swarm
-
-    @property
     def descends(self) -> bool:
         """Whether to estimate derivatives from values, which noise would ruin."""
-        return self.is_default and not self.stochastic
+        return self.adapt and self.hmc and self.swarm and not self.stochastic
 
     @property
     def constrained(self) -> bool:

@@ -5,6 +5,7 @@ Those listed first win a tie for a turn, and lead the candidates for a random ob
 
 from fracax.solver.methods.adaptive.cma.participant import Cma
 from fracax.solver.methods.adaptive.descent.gradients import GradientDescent
+from fracax.solver.methods.adaptive.descent.multistart import Multistart
 from fracax.solver.methods.adaptive.descent.participants import (
     DifferenceDescent,
     JacobianDescent,
@@ -12,6 +13,7 @@ from fracax.solver.methods.adaptive.descent.participants import (
 )
 from fracax.solver.methods.adaptive.population.participant import Population
 from fracax.solver.methods.adaptive.swarm import Swarm
+from fracax.solver.methods.adaptive.sweeps import Sweeps
 from fracax.solver.methods.participant import Participant
 from fracax.solver.methods.published.participant import Published
 
@@ -20,8 +22,10 @@ ROSTER: list[type[Participant]] = [
     Swarm,
     Published,
     Population,
+    Sweeps,
     ModelDescent,
     DifferenceDescent,
+    Multistart,
     GradientDescent,
     JacobianDescent,
 ]

@@ -84,6 +84,10 @@ class Space:
         offsets = 2 * random.uniform(seed, name, (self.dims,), self.dtype) - 1
         return self.middle + reach * self.radius * offsets
 
+    def start(self, seed: random.Seed, name: str, reach: float) -> jax.Array:
+        """The user's first point, or else `somewhere`."""
+        return self.somewhere(seed, name, reach) if self.starts is None else self.starts[:, 0]
+
     def first_points(self, seed: random.Seed, count: int) -> jax.Array:
         """The user's starting points, and random ones to make up the number."""
         points = self.scatter(seed, "first points", count)

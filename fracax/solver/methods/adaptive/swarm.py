@@ -23,8 +23,6 @@ from fracax.solver.problem.space import Space
 
 # Its claim rises when it improves the best point, then fades over evaluations for each dimension.
 _CLAIM, _BONUS, _FADE = 0.05, 3.0, 110.0
-# A descent leaves the best point at the bottom of its basin, where scouts soon succeed or fail.
-_BURST, _BURST_FADE = 100.0, 8.0
 _RIVALS = 4  # The best of this many leads a particle.
 _CHOICES = 9 + _RIVALS
 _WEAKEST_PULL, _STRONGEST_PULL = 0.36, 0.9
@@ -75,8 +73,6 @@ class Swarm(Participant):
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
         space, wait = context.space, since_improvement.astype(float) / context.space.dims
         claim = _CLAIM + _BONUS / (1 + (wait / _FADE) ** 2) if self.method.swarm else 0.0
-        if self.method.descends:
-            claim += _BURST / (1 + (wait / _BURST_FADE) ** 2)
         # The user's points come before anything else.
         starts = 0 if space.starts is None else space.starts.shape[1]
         return jnp.where(context.nit < -(-starts // self.method.batch_size), jnp.inf, claim)

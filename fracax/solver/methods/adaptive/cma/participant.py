@@ -96,5 +96,6 @@ class Cma(Participant):
         in_vain = (plan.kind == restarts.POLISH) & (context.best.value == plan.value_to_beat)
         archive = archive.add(ended.distribution.mean, trend.level)
         archive = archive.confirm(in_vain, context.best)
-        following = restarts.next_run(plan, trend, context._replace(archive=archive))
+        context = context._replace(archive=archive)
+        following = restarts.next_run(plan, trend, context, self.method.batch_size)
         return self._begin(*following), archive

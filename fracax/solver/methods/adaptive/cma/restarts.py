@@ -29,11 +29,15 @@ _HOP_GROWTH, _HOP_DECAY = 2.0, 0.7
 _WIDE_REACH, _NARROW_REACH = 0.2, 0.8
 
 _FIRST_BATCHES, _POPULATION_GROWTH = 6.0, 2.0
+# Doubling would spend the budget on populations that are too small, so the second wide run leaps
+# to one that takes this share of what is left, with at most so many batches for each dimension.
+_WIDE_SHARE, _LARGEST_LEAP = 0.35, 4.0
+_UPDATES, _UPDATES_PER_DIMENSION = 50, 3  # About what a wide run takes.
 _HOPS = 0.5  # Of the narrow runs; the others start anywhere.
 # After each wide run, the narrow runs' share of the batches moves part of the way to a limit.
 _FIRST_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.5, 0.15, 0.9
 _AFTER_SUCCESS, _AFTER_FAILURE = 0.7, 0.6
-_FIRST_CREDIT = 1.5  # Narrow runs get this many times the first run's batches before a wide one.
+_FIRST_CREDIT = 0.5  # Narrow runs get this many times the first run's batches before a wide one.
 # Runs found the same basin if they differ by less than this share of the way that one came down.
 _SAME_BASIN = 1e-4
 
@@ -53,11 +57,7 @@ class Plan(NamedTuple):
 
 def first_run(context: Context) -> tuple[Distribution, Plan]:
     space = context.space
-    mean = (
-        space.somewhere(context.seed, "centre", _WIDE_REACH)
-        if space.starts is None
-        else space.starts[:, 0]
-    )
+    mean = space.start(context.seed, "centre", _WIDE_REACH)
     step_size = _WIDE_STEP * space.radius
     if space.scale is not None:
         step_size = jnp.minimum(space.scale, space.radius)
@@ -66,10 +66,12 @@ def first_run(context: Context) -> tuple[Distribution, Plan]:
     return Distribution.at(mean, step_size, 1), plan
 
 
-def next_run(plan: Plan, ended: Trend, context: Context) -> tuple[Distribution, Plan]:
+def next_run(
+    plan: Plan, ended: Trend, context: Context, batch_size: int
+) -> tuple[Distribution, Plan]:
     space, best = context.space, context.best
     is_polish = ~context.archive.has_converged(best) & (best.value != plan.value_to_beat)
-    plan = _review(plan, ended)
+    plan = _review(plan, ended, _affordable(context, batch_size))
     chance, size = random.uniform(context.seed, "restart", (2,), float)
     is_wide = ~is_polish & (plan.narrow_credit <= 0)
     is_hop = ~is_polish & ~is_wide & (chance < _HOPS)
@@ -90,7 +92,16 @@ def next_run(plan: Plan, ended: Trend, context: Context) -> tuple[Distribution, 
     return distribution, plan._replace(runs=plan.runs + 1, kind=kind, value_to_beat=best.value)
 
 
-def _review(plan: Plan, ended: Trend) -> Plan:
+def _affordable(context: Context, batch_size: int) -> jax.Array:
+    """The batches for each update with which a wide run would take its share of what is left."""
+    dims, left = context.space.dims, context.max_evals - context.nfev - context.njev
+    batches = (
+        _WIDE_SHARE * left.astype(float) / (batch_size * (_UPDATES + _UPDATES_PER_DIMENSION * dims))
+    )
+    return jnp.floor(jnp.minimum(batches, _LARGEST_LEAP * dims))
+
+
+def _review(plan: Plan, ended: Trend, affordable: jax.Array) -> Plan:
     margin = _SAME_BASIN * jnp.abs(ended.first - ended.lowest)
     came_back = jnp.abs(plan.value_to_beat - ended.lowest) <= margin
     hop = jnp.clip(plan.hop * jnp.where(came_back, _HOP_GROWTH, _HOP_DECAY), _NARROWEST, _WIDEST)
@@ -104,7 +115,11 @@ def _review(plan: Plan, ended: Trend) -> Plan:
     grows = was_wide & (ended.age > 4 * plan.batches_per_update)
     return plan._replace(
         wide_record=jnp.where((was_wide | is_first) & is_record, ended.lowest, plan.wide_record),
-        batches_per_update=jnp.where(grows, _POPULATION_GROWTH, 1) * plan.batches_per_update,
+        batches_per_update=jnp.where(
+            grows,
+            jnp.maximum(_POPULATION_GROWTH * plan.batches_per_update, affordable),
+            plan.batches_per_update,
+        ),
         hop=jnp.where(plan.kind == HOP, hop, plan.hop),
         narrow_share=jnp.where(was_wide, share, plan.narrow_share),
         narrow_credit=plan.narrow_credit + earned * ended.age,

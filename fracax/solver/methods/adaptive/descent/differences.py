@@ -15,19 +15,25 @@ from fracax.solver.methods.participant import Context
 from fracax.solver.numerics import random
 from fracax.solver.numerics.batching import when
 from fracax.solver.numerics.packing import Number, as_floats
+from fracax.solver.numerics.statistics import norm
 from fracax.solver.numerics.trees import select, take
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.space import Space
 
-WIDE, FORWARD, CENTRAL, OVER = range(4)
+WIDE, FORWARD, CENTRAL, OVER, RUGGED = range(5)
 _ON_LINE = -1
 
 # In widths over which the curvature adds one rounding error.
 _FORWARD_WIDTH, _CENTRAL_WIDTH = 1.5, 50.0
 _WIDEST = 0.01  # In radii.
 _PROBE = 1.5  # The first line's length, in first widths.
-_HEAD_START = 0.4  # A gain counts for this share if its point has no stencil under way.
+_HEAD_START = 0.8  # A gain counts for this share if its point has no stencil under way.
 _TRIALS = 3
+# The first step takes the Hessian for diagonal. It is not, if that leaves this share of the slope
+# or must be cut to this length. With this many times the slope left, the objective is rugged.
+_SLOPE_LEFT, _SHORT_STEP, _RUGGED = 0.3, 0.55, 2.5
+_ALIKE = 3.0  # The most by which the logarithms of a rotated Hessian's diagonal deviate.
+_SOFT_BELOW_DIMS, _SOFTNESS_POWER, _SOFTEST = 64.0, 4.0, 500.0
 
 
 class Progress(NamedTuple):
@@ -81,7 +87,12 @@ class Differences(Local):
         run = when(
             context.is_wanted & (progress.known >= needed), lambda run: self._aim(run, context), run
         )
-        return run, Verdict(Progress(*run.progress).phase >= OVER, run.centre, run.outputs[0])
+        return run, Verdict(
+            Progress(*run.progress).phase >= OVER,
+            run.centre,
+            run.outputs[0],
+            Progress(*run.progress).phase == RUGGED,
+        )
 
     def _measure(self, run: Run, space: Space, evaluations: Evaluations) -> Run:
         """Takes a line's batch, or more of a stencil."""
@@ -134,28 +145,53 @@ class Differences(Local):
         )
         is_first = progress.phase == WIDE
         curvatures = jnp.where(
-            is_first, sqp.first_curvatures(space, slopes[0], measured), run.curvatures
+            is_first,
+            sqp.first_curvatures(space, slopes[0], measured),
+            jnp.where(
+                progress.phase == CENTRAL, jnp.fmax(run.curvatures, measured), run.curvatures
+            ),
         )
         # Wide differences are too coarse to be compared with the next.
         has_secant = (progress.step > 0) & (progress.age > 1)
         learned = sqp.learn(last, space, progress.step, run.centre, slopes)
         factor = select(has_secant, learned, last.factor)
-        factor = select(is_first, bfgs.from_curvatures(curvatures), factor)
-        here = run.centre, run.outputs, slopes
+        here, assumed = (run.centre, run.outputs, slopes), curvatures
+        phase = jnp.where(is_first, FORWARD, progress.phase)
         if not self.method.constrained:
             here = select(has_secant, sqp.slide(last, space, *here), here)
+            # How much of the slope the first step has left. Ripples add to it.
+            left = norm(last.factor.whiten(slopes[0])) / norm(last.whitened)
+            failed = ~is_first & ((left > _SLOPE_LEFT) | (progress.step < _SHORT_STEP))
+            assumed = jnp.where(failed, _softened(space, curvatures), curvatures)
+            phase = jnp.where((progress.age == 1) & (left > _RUGGED), RUGGED, phase)
+        factor = select(progress.age <= 1, bfgs.from_curvatures(assumed), factor)
         line = sqp.aim(self.method, space, last, *here, factor)
 
         gain = jnp.abs(last.merit - line.merit) - line.slope
-        phase = jnp.where(is_first, FORWARD, progress.phase)
         is_over = is_futile(context, line.merit, gain, progress.age) | ~(gain > 0)
         after = Progress(
-            jnp.where(is_over, OVER, phase), _ON_LINE, line.first_step, 0, progress.age + 1
+            jnp.where(is_over, jnp.maximum(phase, OVER), phase),
+            _ON_LINE,
+            line.first_step,
+            0,
+            progress.age + 1,
         )
         widths = _widths(space, line, curvatures, phase)
         return run._replace(
             line=line, curvatures=curvatures, widths=widths, progress=as_floats(after)
         )
+
+
+def _softened(space: Space, curvatures: jax.Array) -> jax.Array:
+    """For a Hessian that is not diagonal, whose diagonal then shows only its stiffest directions.
+
+    BFGS learns a stiff direction in one step but a soft one slowly, so with few dimensions it is
+    best to take them all for soft. Curvatures that differ more than a rotation explains are kept.
+    """
+    logs, free = jnp.log(curvatures), space.continuous
+    softness = jnp.clip((_SOFT_BELOW_DIMS / space.dims) ** _SOFTNESS_POWER, 1, _SOFTEST)
+    are_alike = logs.std(where=free) < _ALIKE
+    return jnp.where(are_alike & free, jnp.exp(logs.mean(where=free)) / softness, curvatures)
 
 
 def _widths(space: Space, line: sqp.Line, curvatures: jax.Array, phase: jax.Array) -> jax.Array:

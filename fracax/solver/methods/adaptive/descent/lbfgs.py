@@ -93,7 +93,7 @@ def step(state: Lbfgs, space: Space, there: Probe) -> tuple[Lbfgs, jax.Array]:
     line = select(
         lower & ((remaining >= _FLATTENING * promised) | (line.trials >= _PICKY_TRIALS)),
         line._replace(origin=there, trials=jnp.int32(_NEW_LINE)),
-        _bracket(line, lower, promised, change),
+        _bracket(line, lower, promised, remaining, change),
     )
     stuck = (line.trials >= _MAX_TRIALS) | (~lower & (jnp.abs(promised) <= rounding))
     probes_left = jnp.where(stuck, 0, state.probes_left - 1)
@@ -104,12 +104,17 @@ def _directions(space: Space) -> optax.GradientTransformation:
     return optax.scale_by_lbfgs(memory_size=min(_MEMORY, _MEMORY_PER_DIMENSION * space.dims))
 
 
-def _bracket(line: Line, lower: jax.Array, promised: jax.Array, change: jax.Array) -> Line:
+def _bracket(
+    line: Line, lower: jax.Array, promised: jax.Array, remaining: jax.Array, change: jax.Array
+) -> Line:
     """Narrows in on a step, after one that was too short if `lower` and too long if not."""
     too_short = jnp.where(lower, line.step, line.too_short)
     too_long = jnp.where(lower, line.too_long, line.step)
-    # The minimum of the parabola through the origin, its slope and the last trial.
-    back = line.step * jnp.clip(jnp.nan_to_num(promised / (promised - change) / 2), 0.05, 0.5)
+    # The minimum of the cubic through the origin and the last trial, with their slopes.
+    mean, ratio = 1 + (remaining - 3 * change) / promised, remaining / promised
+    root = jnp.sqrt(mean**2 - ratio)
+    share = 1 - (root + mean - ratio) / (1 - ratio + 2 * root)
+    back = line.step * jnp.clip(jnp.nan_to_num(share), 0.05, 0.66)
     step = jnp.where(too_short > 0, (too_short + too_long) / 2, back)
     step = jnp.where(too_long < jnp.inf, step, 4 * line.step)
     return line._replace(step=step, too_short=too_short, too_long=too_long, trials=line.trials + 1)

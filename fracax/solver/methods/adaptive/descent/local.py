@@ -19,6 +19,7 @@ class Verdict(NamedTuple):
     is_over: jax.Array
     point: jax.Array  # Where it has got to.
     value: jax.Array
+    is_rugged: Any = False  # It gave up among ripples, which CMA-ES sees through sooner.
 
 
 @dataclasses.dataclass(frozen=True)

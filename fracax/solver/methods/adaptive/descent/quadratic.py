@@ -32,11 +32,14 @@ _LEAST_GROWTH, _MOST_GROWTH, _GROWTH_AFTER_FAILURE = 0.24, 1.5, 0.6
 _MOMENTUM = 2.1  # An axis is at least this many times the last move along it.
 _WALL_STIFFNESS = 10.0
 _FAILURES = 10.0
+# The objective is rugged once a running mean of the model's misfit, at this rate, passes this.
+_MISFIT_RATE, _RUGGED = 0.1, 0.15
 
 
 class Progress(NamedTuple):
     value: Number
     failures: Number
+    misfit: Number
     age: Number
 
 
@@ -62,7 +65,7 @@ class Quadratic(Local):
             step=jnp.zeros_like(point),
             axes=jnp.diag(lengths),
             inverse=jnp.diag(1 / lengths),
-            progress=as_floats(Progress(jnp.inf, 0, 0)),
+            progress=as_floats(Progress(jnp.inf, 0, 0, 0)),
         )
 
     def points(self, run: Run, context: Context) -> jax.Array:
@@ -109,7 +112,8 @@ class Quadratic(Local):
         )
         step = matmul(axes, newton)
         failures = jnp.maximum(0, before.failures + jnp.where(improved, -1, 1))
-        progress = as_floats(Progress(value, failures, before.age + 1))
+        misfit = before.misfit + _MISFIT_RATE * (model.misfit - before.misfit)
+        progress = as_floats(Progress(value, failures, misfit, before.age + 1))
         after = Run(
             points, values, centre, step, axes * lengths[None], inverse / lengths[:, None], progress
         )
@@ -118,7 +122,7 @@ class Quadratic(Local):
         is_over = (failures >= _FAILURES) | ~(unit > rounding) | ~jnp.isfinite(step).all()
         is_over |= is_futile(context, value, (promised + 1) * unit, before.age)
         is_over |= (promised * unit <= rounding) & (values[-1] < jnp.inf)
-        return after, Verdict(is_over, centre, value)
+        return after, Verdict(is_over | (misfit > _RUGGED), centre, value, misfit > _RUGGED)
 
 
 def _with_walls(model: regression.Model, run: Run, space: Space, centre: jax.Array) -> jax.Array:

@@ -9,7 +9,7 @@ import numpy as np
 from fracax.solver.methods.method import Method
 from fracax.solver.numerics.precision import matmul
 
-_MOST_BATCHES, _MOST_DIMS = 6, 24
+_MOST_BATCHES, _MOST_DIMS = 4, 24
 # A point's error is taken to grow with its height above the best and with its distance.
 _LEAST_HEIGHT, _HEIGHT_POWER = 4.0, 0.97
 _LEAST_DISTANCE, _DISTANCE_POWER = 0.83, 0.7
@@ -20,6 +20,7 @@ _RIDGE = 1.3e-7
 class Model(NamedTuple):
     gradient: jax.Array
     hessian: jax.Array
+    misfit: jax.Array  # The share of the heights' weighted variance that it leaves unexplained.
 
 
 def coefficients(dims: int) -> int:
@@ -53,4 +54,6 @@ def fit(points: jax.Array, heights: jax.Array, weights: jax.Array) -> Model:
     index[rows, columns] = index[columns, rows] = dims + 2 + np.arange(len(rows))
     hessian = fitted[index]
     hessian += jnp.where(np.eye(dims, dtype=bool), hessian + 2 * fitted[dims + 1], 0)
-    return Model(fitted[1 : dims + 1], hessian)
+    unexplained = products[-1, -1] - jnp.sum(fitted * products[:-1, -1])
+    variance = products[-1, -1] - products[0, -1] ** 2 / products[0, 0]
+    return Model(fitted[1 : dims + 1], hessian, jnp.where(variance > 0, unexplained / variance, 0))

@@ -22,10 +22,10 @@ from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.space import Space
 
 # In radii: how widely a descent first looks, and how far from the region's middle it starts.
-_FIRST_WIDTH, _FRESH_WIDTH, _POLISH_WIDTH = 0.4, 0.1, 0.01
-_FIRST_REACH, _FRESH_REACH = 0.1, 0.8
+_FIRST_WIDTH, FRESH_WIDTH, _POLISH_WIDTH = 0.4, 0.1, 0.01
+_FIRST_REACH, FRESH_REACH = 0.1, 0.8
 # A rest lasts this many times the descent, and that much more for each miss in a row.
-_REST, _REST_AFTER_MISS, _LONGEST_REST = 2.0, 2.0, 8.0
+_REST, _REST_AFTER_MISS, _LONGEST_REST = 4.0, 2.0, 14.0
 # Two points are the same within this many tolerances, or this many radii if their values are.
 _SAME_POINT, _SAME_FLOOR = 10.0, 0.01
 _LEAST_BUDGET = 4  # For each dimension. With less, differences would not get past their first step.
@@ -59,12 +59,9 @@ class Restarted(Participant):
 
     def init(self, context: Context) -> State:
         space, widths = context.space, _FIRST_WIDTH * context.space.radius
-        point = space.somewhere(context.seed, "descent", _FIRST_REACH)
-        run = self.local.begin(
-            context,
-            point if space.starts is None else space.starts[:, 0],
-            widths if space.scale is None else jnp.minimum(widths, space.scale),
-        )
+        point = space.start(context.seed, "descent", _FIRST_REACH)
+        widths = widths if space.scale is None else jnp.minimum(widths, space.scale)
+        run = self.local.begin(context, point, widths)
         return State(run, as_floats(Plan(_NOW, 0, jnp.inf, 0)), jnp.full_like(point, jnp.inf))
 
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
@@ -90,7 +87,8 @@ class Restarted(Participant):
         plan = plan._replace(turns=plan.turns + 1)
         is_hit = jnp.abs(best.value - plan.value_to_beat) > rounding_error(best.value)
         misses = jnp.where(is_hit, 0, plan.misses + 1)
-        rest = jnp.minimum(_REST + _REST_AFTER_MISS * misses, _LONGEST_REST) * plan.turns
+        rest = jnp.minimum(_REST + _REST_AFTER_MISS * misses, _LONGEST_REST)
+        rest = jnp.where(verdict.is_rugged, _LONGEST_REST, rest) * plan.turns
         rest *= len(evaluations.scored.value) / self.method.batch_size
         # On a coarse grid, so that the problems of a `vmap` descend together.
         resume = context.nit + 1 + rest.astype(jnp.int32)
@@ -102,10 +100,8 @@ class Restarted(Participant):
     def _restart(self, state: State, context: Context) -> State:
         space, plan, best = context.space, Plan(*state.plan), context.best
         is_new = best.value != plan.value_to_beat
-        point = jnp.where(
-            is_new, best.point, space.somewhere(context.seed, "descent", _FRESH_REACH)
-        )
-        widths = jnp.where(is_new, _POLISH_WIDTH, _FRESH_WIDTH).astype(space.dtype) * space.radius
+        point = jnp.where(is_new, best.point, space.somewhere(context.seed, "descent", FRESH_REACH))
+        widths = jnp.where(is_new, _POLISH_WIDTH, FRESH_WIDTH).astype(space.dtype) * space.radius
         plan = plan._replace(resume=_NOW, value_to_beat=best.value)
         rival = jnp.where(is_new, jnp.inf, best.point)
         return State(self.local.begin(context, point, widths), as_floats(plan), rival)

@@ -13,6 +13,7 @@ from fracax.solver.methods.adaptive.descent import sqp
 from fracax.solver.methods.adaptive.descent.local import Local, Verdict
 from fracax.solver.methods.participant import Context
 from fracax.solver.numerics import random
+from fracax.solver.numerics.batching import when
 from fracax.solver.numerics.trees import select
 from fracax.solver.problem.evaluation import Evaluations
 from fracax.solver.problem.space import Space
@@ -59,7 +60,11 @@ class Shaken(Local):
 
         left = run.points_left - len(evaluations.scored.value)
         shaking = run._replace(
-            centre=self._recentre(run, context.space, evaluations),
+            centre=when(
+                run.points_left > 0,
+                lambda _: self._recentre(run, context.space, evaluations),
+                run.centre,
+            ),
             points_left=jnp.where(evaluations.max_violation.min() > 0, left, 0),
         )
         run = select(run.points_left > 0, shaking, descending)

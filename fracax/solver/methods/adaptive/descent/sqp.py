@@ -19,7 +19,7 @@ from fracax.solver.problem.space import Space
 _PENALTY = 1.5  # In multipliers.
 _MARGIN = 2.0  # How far inside an inequality to aim, in its rounding errors.
 # Of the factor in a step. On a linear program it always grows, until rounding ruins the projection.
-_MOST_GROWTH, _MOST_CONSTRAINED_GROWTH = 20.0, 1.5
+_MOST_GROWTH, _MOST_CONSTRAINED_GROWTH = 3.0, 1.5
 _PARABOLIC, _LONGEST_SLIDE = 0.002, 10.0
 _LONGEST_STEP = 0.5  # In radii.
 

@@ -57,7 +57,9 @@ class Population(Participant):
 
     def applies(self) -> bool:
         is_small = _LEAST_PER_DIMENSION * self.method.dims <= _MOST
-        return self.method.descends and is_small and not self.method.constrained
+        # A larger batch would spend several generations' trials on one.
+        fits = is_small and self.method.batch_size <= self.capacity
+        return self.method.descends and fits and not self.method.constrained
 
     @property
     def capacity(self) -> int:
