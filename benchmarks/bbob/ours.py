@@ -1,9 +1,11 @@
 """`hmc_pso` on a BBOB problem."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ from benchmarks.bbob.runs import Solver
 from benchmarks.bbob.suite import BOUND, FUNCTIONS, TARGETS, Problem, Recorder, objective
 from benchmarks.cache import OUR_RUNS, fingerprint, solver_sources
 from fracax import stepwise
+from fracax.solver.methods import scheduler
 
 # About 1% apart. A target counts from the first snapshot after it was reached.
 SNAPSHOTS = 1000
@@ -76,6 +79,19 @@ def _last_target_by_gradient(problem: Problem) -> np.ndarray:
     return np.array([int(result.nfev + result.njev) if reached else np.inf])
 
 
+@contextlib.contextmanager
+def leaving_out(*names: str) -> Iterator[None]:
+    """For solvers that have not been traced yet; a run ends by clearing JAX's caches."""
+    with mock.patch.object(
+        scheduler, "ROSTER", [p for p in scheduler.ROSTER if p.name not in names]
+    ):
+        yield
+
+
+def _without(label: str, *names: str) -> Solver:
+    return Solver(f"fracax without {label}", leaving_out(*names)(hits), ORIGIN, OUR_RUNS)
+
+
 def _variant(name: str, **options: Any) -> Solver:
     return Solver(name, functools.partial(hits, **options), ORIGIN, OUR_RUNS)
 
@@ -84,9 +100,15 @@ DEFAULT = _variant("fracax")
 VARIANTS = [
     DEFAULT,
     _variant("fracax with gradient", gradient=True),
-    _variant("fracax orbits only", swarm=False),
-    _variant("fracax swarm only", hmc=False),
     _variant("fracax as published", adapt=False),
+]
+ABLATION = [
+    DEFAULT,
+    _without("descents", "model", "differences"),
+    _without("sweeps", "sweeps"),
+    _without("the population", "population"),
+    _variant("fracax CMA-ES alone", swarm=False),
+    _variant("fracax swarm alone", hmc=False),
 ]
 SHORT = Solver("fracax short", _short_hits, ORIGIN, OUR_RUNS)
 FLOAT32 = _variant("fracax float32", x64=False)

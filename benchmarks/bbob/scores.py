@@ -3,8 +3,8 @@
 import matplotlib.pyplot as plt
 import numpy as np
 
-from benchmarks.bbob import ours
-from benchmarks.bbob.peers import PEERS, modcma_es, pycma
+from benchmarks.bbob import ours, suite
+from benchmarks.bbob.peers import PEERS, modcma_es, pycma, short_budgets
 from benchmarks.bbob.runs import DIMENSIONS, INSTANCES, Solver, run_suite
 from benchmarks.bbob.suite import (
     EVALS_PER_DIMENSION,
@@ -18,6 +18,7 @@ from benchmarks.report import DOCS, publish
 
 SOLVERS = [*ours.VARIANTS, *PEERS]
 BUDGETS = (EVALS_PER_DIMENSION, 1000)
+ABLATION_BUDGETS = (30, 100, 300, 1000, EVALS_PER_DIMENSION)
 IOH_DIMS = 10
 IOH_PEERS = [pycma.IPOP, *modcma_es.SOLVERS]
 GROUPS = {
@@ -43,6 +44,14 @@ def cell(hits: np.ndarray) -> str:
 def overview() -> None:
     rows = [[s.name, *map(cell, runtimes(s)), cell(runtimes(s))] for s in SOLVERS]
     publish("bbob-scores", ["Solver", *(f"d = {dims}" for dims in DIMENSIONS), "Mean"], rows)
+
+
+def ablation() -> None:
+    rows = [
+        [solver.name, *(f"{share(runtimes(solver), budget):.3f}" for budget in ABLATION_BUDGETS)]
+        for solver in ours.ABLATION
+    ]
+    publish("bbob-ablation", ["Solver", *(f"{budget:,} d" for budget in ABLATION_BUDGETS)], rows)
 
 
 def losses() -> None:
@@ -85,19 +94,21 @@ def distributions() -> None:
     figure, axes = plt.subplots(
         2, 3, figsize=(12, 7), sharex=True, sharey=True, layout="constrained"
     )
-    budgets = np.geomspace(10, EVALS_PER_DIMENSION, 100)
-    for solver in SOLVERS:
-        name, hits, colour = solver.name, runtimes(solver), None if solver in PEERS else "k"
-        style = {"fracax": "-", "fracax with gradient": "--", "fracax as published": ":"}.get(name)
-        if colour and not style:
-            continue
+    colours = iter(plt.get_cmap("tab20")(np.r_[0:20:2, 1:20:2]))
+    styles = dict(zip(ours.VARIANTS, ["-", "--", ":"], strict=True))
+    for solver in [*SOLVERS, *short_budgets.SOLVERS]:
+        hits, is_short = runtimes(solver), solver in short_budgets.SOLVERS
+        budgets = np.geomspace(10, (short_budgets if is_short else suite).EVALS_PER_DIMENSION, 100)
+        line = (
+            {"color": "k", "ls": styles[solver], "lw": 2}
+            if solver in styles
+            else {"color": next(colours), "lw": 1.2}
+        )
         panels = {f"d = {dims}": table for dims, table in zip(DIMENSIONS, hits, strict=True)}
         panels |= {title: hits[:, functions] for title, functions in GROUPS.items()}
         for axis, (title, table) in zip(axes.flat, panels.items(), strict=True):
             shares = [share(table, budget) for budget in budgets]
-            axis.semilogx(
-                budgets, shares, style or "-", color=colour, label=name, lw=2 if colour else 1.2
-            )
+            axis.semilogx(budgets, shares, label=solver.name, **line)
             axis.set(title=title, ylim=(0, 1.02))
     figure.supxlabel("Evaluations for each dimension")
     figure.supylabel("Share of targets reached")
@@ -114,6 +125,7 @@ def run_peers() -> None:
 
 def main() -> None:
     overview()
+    ablation()
     losses()
     precision()
     independent_check()
