@@ -5,15 +5,21 @@ from fracax.fractional.optimizers import fadadelta, fadam, fadamw, fadan, frmspr
 from fracax.fractional.transform import ScaleByCaputoState, scale_by_caputo
 from fracax.loss.wrapper import swarm_loss
 from fracax.solver.hmc_pso import hmc_pso
+from fracax.solver.minimize.domain import Choice, Range
+from fracax.solver.minimize.entry import minimize
+from fracax.solver.minimize.study import StudyResult
 from fracax.solver.search.result import History, Result
 from fracax.solver.search.status import Status
 
 __version__ = "0.1.0"
 __all__ = [
+    "Choice",
     "History",
+    "Range",
     "Result",
     "ScaleByCaputoState",
     "Status",
+    "StudyResult",
     "fadadelta",
     "fadam",
     "fadamw",
@@ -21,6 +27,7 @@ __all__ = [
     "frmsprop",
     "fsgd",
     "hmc_pso",
+    "minimize",
     "scale_by_caputo",
     "stepwise",
     "swarm_loss",

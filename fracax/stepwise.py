@@ -16,7 +16,9 @@ Examples:
     'The target was reached.'
 """
 
+import copy
 import dataclasses
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -42,10 +44,24 @@ from fracax.solver.search.portable import State, each_problem, in_python, to_num
 from fracax.solver.search.result import Result
 from fracax.solver.search.running import control
 from fracax.solver.search.setup import configure, evaluations, region_of
+from fracax.solver.search.singles import storage
+from fracax.solver.search.singles.desk import Desk
 from fracax.solver.search.state import Search, start, start_from_seed
 from fracax.solver.search.status import is_running
 
-__all__ = ["State", "ask", "done", "extend", "init", "load", "result", "run", "save", "tell"]
+__all__ = [
+    "State",
+    "ask",
+    "ask_for",
+    "done",
+    "extend",
+    "init",
+    "load",
+    "result",
+    "run",
+    "save",
+    "tell",
+]
 
 
 @takes(SearchOptions)
@@ -90,30 +106,57 @@ def init(
 
 
 def ask(state: State) -> Any:
-    """The points to evaluate, stacked on a leading axis. Asking again gives the same ones."""
+    """A batch of points, stacked on a leading axis. Asking again gives the same ones.
+
+    After `ask_for` or a partial `tell`, these are the points that are out and the batch's rest.
+    """
+    if state.desk is not None:
+        desk = _desk(state)
+        desk.lend_batch()
+        return _present(state, [ticket.point for ticket in desk.tickets])
     if state.asked is not None:
         return state.asked
     return _ask(state.for_jax()) if state.is_traced else state.call_in_python(_ask)
 
 
+def ask_for(state: State, count: int) -> tuple[Any, State]:
+    """Any number of new points, while earlier ones are still being evaluated. Only from Python.
+
+    This is the search of `minimize`: a Gaussian process opens a short budget, and no point of a
+    deterministic objective comes twice.
+
+    Returns:
+        The points, stacked on a leading axis, and the state that awaits them. There are fewer than
+        `count`, or none, if the budget ends or the search needs more values first.
+    """
+    desk = _desk(state)
+    lent = (desk.lend() for _ in range(static_count("count", count, 0)))
+    points = list(itertools.takewhile(lambda point: point is not None, lent))
+    return _present(state, points), state.with_desk(desk)
+
+
 def tell(
     state: State, points: Any, values: Any, *, constraints: Any = None, equalities: Any = None
 ) -> State:
-    """Reports the outcome of `ask(state)` and returns the next state.
+    """Reports the outcome of `ask` or `ask_for`, and returns the next state.
 
     Args:
         state: The state that was asked.
-        points: What `ask` returned, unchanged and in order. Only shapes are checked when traced.
+        points: From Python, any of the points that were asked, unchanged and in any order. When
+            traced, the whole batch in order; only its shape is checked.
         values: One for each point. NaN, `None` or a masked entry marks an evaluation that failed.
         constraints: A row of `num_constraints` numbers for each point, feasible up to 0.
         equalities: A row of `num_equalities` numbers for each point.
     """
-    if not state.is_traced and done(state).all():
+    is_awaited = state.desk is not None and state.desk.tickets
+    if not state.is_traced and not is_awaited and done(state).all():
         raise ValueError(
             "The search has stopped. Check `done(state)`, then take `result(state)` or `extend` it."
         )
-    told.check_points(ask(state), points)
-    outputs = told.outputs(state.held.setup.method, values, constraints, equalities)
+    method = state.held.setup.method
+    if state.desk is not None or not told.is_whole_batch(ask(state), points):
+        return _tell_some(state, points, values, constraints, equalities)
+    outputs = told.outputs(method, method.batch_size, values, constraints, equalities)
     if state.is_traced or is_traced(outputs):
         search = state.for_jax()
         changing = without_derivative(
@@ -178,14 +221,22 @@ def extend(state: State, max_evals: ArrayLike) -> State:
     setup = search.setup
     least = setup.method.batch_size * (1 + racing.SHORTEST * setup.method.stochastic)
     budget = evaluations(checks, "max_evals", max_evals, (search.counters.spent + least) * 1.0)
-    return state.replace(state.call(_extend, budget, checks.valid))
+    extended = state.replace(state.call(_extend, budget, checks.valid))
+    if state.desk is None:
+        return extended
+    desk = _desk(state)
+    desk.extend(extended.search)
+    return state.with_desk(desk)
 
 
 def save(path: str | os.PathLike, state: State) -> None:
     """Writes a checkpoint. Any earlier one at `path` stays whole until this one is."""
     if state.is_traced:
         raise TypeError("`save` needs concrete arrays: call it outside `jit` and `vmap`.")
-    files.write(path, restore.contents(state.in_float64()))
+    desk = state.desk
+    files.write(
+        path, restore.contents(state.in_float64()) if desk is None else storage.contents(desk)
+    )
 
 
 def load(path: str | os.PathLike, like: State) -> State:
@@ -199,8 +250,44 @@ def load(path: str | os.PathLike, like: State) -> State:
     Raises:
         ValueError: The checkpoint is damaged, or from another problem.
     """
+    stored = files.read(path)
+    if restore.is_linear_only(stored, like.in_float64()):
+        like = like.without_logarithms()
+    if "desk" in stored.description:
+        return like.with_desk(storage.reopen(like.in_float64(), stored, path))
     with in_python():
-        return like.replace(to_numpy(restore.restore(like.in_float64(), files.read(path), path)))
+        return like.replace(to_numpy(restore.restore(like.in_float64(), stored, path)))
+
+
+def _desk(state: State) -> Desk:
+    """One that the caller may change."""
+    if state.desk is not None:
+        return copy.copy(state.desk)
+    if state.is_traced or state.held.status.ndim:
+        raise ValueError("Single points work on one problem, outside `jit`, `scan` and `vmap`.")
+    return Desk(state.in_float64())
+
+
+def _present(state: State, points: list) -> Any:
+    space = state.held.setup.space
+    rows = np.array([point[1] for point in points], space.dtype).reshape(-1, space.dims)
+    return space.coordinates.layout.unflatten(rows)  # type: ignore[arg-type]
+
+
+def _tell_some(state: State, points: Any, *outputs: Any) -> State:
+    if state.is_traced or is_traced((points, outputs)):
+        raise ValueError(f"{told.NOT_ASKED} When traced, tell the whole batch of `ask`.")
+    desk, setup = _desk(state), state.held.setup
+    rows = told.rows(setup.space.coordinates.layout, points)
+    columns = told.outputs(setup.method, len(rows), *outputs)
+    table = np.vstack([part for part in columns if part is not None]).T
+    if any(desk.find(row) is None for row in rows):
+        desk.lend_batch()  # As `ask` did.
+    for row, own in zip(rows, table, strict=True):
+        if (ticket := desk.find(row)) is None:
+            raise ValueError(told.NOT_ASKED)
+        desk.tell(ticket.point, own)
+    return state.with_desk(desk)
 
 
 @jax.jit

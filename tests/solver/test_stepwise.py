@@ -84,7 +84,7 @@ def test_wrong_tells():
     points, values = stepwise.ask(state), np.arange(6.0)
     after = stepwise.tell(state, points, values)
     for arguments, message in [
-        ((state, points, values[:5]), r"`values` has shape \(5,\), but this batch needs \(6,\)"),
+        ((state, points, values[:5]), r"`values` has shape \(5,\), but these points need \(6,\)"),
         ((state, points, np.zeros((6, 2))), "`values` has shape"),
         ((state, points[::-1], values), "not what `ask"),
         ((state, values, points), "not what `ask"),

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fracax.solver.problem import walls
+from fracax.solver.numerics.trees import is_traced
+from fracax.solver.problem import logarithms, walls
 from fracax.solver.problem.arrays import Array, as_arrays, namespace
 from fracax.solver.problem.checks import Checks
 from fracax.solver.problem.coordinates import Coordinates
@@ -20,14 +21,18 @@ _OPEN_RADIUS = 2.5
 class Region:
     """The arguments that describe the space. Their sizes are known before `build` allocates."""
 
-    def __init__(self, lower: Any, upper: Any, x0: Any, scale: Any, population: Any, integer: Any):
+    def __init__(
+        self, lower: Any, upper: Any, x0: Any, scale: Any, population: Any, log: Any, **kinds: Any
+    ):
+        """`kinds` are `integer` and `categorical`."""
         # What `x` is under `jax_enable_x64`.
         self.widest = np.dtype(
             _float_dtype(x0) or _float_dtype((lower, upper, population)) or float
         )
         self.typed = {"lower": lower, "upper": upper}
         self.x0, self.population = as_arrays("x0", x0), as_arrays("population", population)
-        self.scale, self.integer = as_arrays("scale", scale), as_arrays("integer", integer)
+        self.scale, self.log = as_arrays("scale", scale), as_arrays("log", log, np.nan)
+        self.kinds = {name: as_arrays(name, flags) for name, flags in kinds.items()}
         if upper is None:
             _refuse_pairs(lower, self.x0)
         self.lower = as_arrays("lower", lower, -np.inf)
@@ -65,30 +70,85 @@ class Region:
             lower.astype(dtype) <= upper.astype(dtype),
             lambda i: f"`lower{at(i)}` exceeds `upper{at(i)}`: {lower[i]} > {upper[i]}.",
         )
-        integer = None if self.integer is None else self._integer_mask(checks)
+        integer, categorical = self._mask(checks, "integer"), self._mask(checks, "categorical")
+        if categorical is not None:
+            integer = categorical if integer is None else integer | categorical
+            checks.require(
+                ~categorical | ((lower > -np.inf) & (upper < np.inf)),
+                lambda i: f"`x{at(i)}` is categorical, so it needs both bounds.",
+            )
         low, high = self._walls(checks, lower, upper, integer, dtype)
         if integer is not None:
             xp = namespace(lower, upper, integer)
             lower = xp.where(integer, xp.ceil(lower), lower)
             upper = xp.where(integer, xp.floor(upper), upper)
         starts = self._starts(checks, lower, upper, integer, dtype)
-        scale, near, far = self._starting_region(checks, lower, upper, starts, dtype)
+        scale, logs = self._scale(checks, dtype), None
+        if (knee := self._knee(checks, lower, upper, categorical, dtype)) is not None:
+            logs = self._logarithms(knee, low, starts, integer)
+            if scale is not None:
+                scale = scale / logarithms.slope(knee, starts[0])
+            lower, low, starts = jax.tree.map(
+                lambda x: logarithms.encode(knee, x.astype(float)).astype(x.dtype),
+                (lower, low, starts),
+            )
+        near, far = self._starting_region(checks, lower, upper, starts, scale, dtype)
+        if categorical is not None:
+            far = namespace(categorical, near, far).where(categorical, near, far)
         middle, radius, scale, starts = jax.tree.map(
             lambda array: array.astype(dtype),
             (near / 2 + far / 2, far / 2 - near / 2, scale, None if starts is None else starts.T),
         )
-        return Space(low, high, middle, radius, scale, starts, Coordinates(integer, self.layout))
+        coordinates = Coordinates(integer, self.layout, categorical, logs)
+        return Space(low, high, middle, radius, scale, starts, coordinates)
 
     def _flat(self, name: str, batch: tuple[int, ...] = ()) -> Array:
         return self.layout.flatten(name, getattr(self, name), batch)
 
-    def _integer_mask(self, checks: Checks) -> Array:
-        flags = self._flat("integer")
+    def _mask(self, checks: Checks, name: str) -> Array:
+        if self.kinds[name] is None:
+            return None
+        flags = self.layout.flatten(name, self.kinds[name])
         checks.require(
             (flags == 0) | (flags == 1),
-            lambda i: f"`integer{self.layout.label(i)}` must be True or False, not an index.",
+            lambda i: f"`{name}{self.layout.label(i)}` must be True or False, not an index.",
         )
         return flags == 1
+
+    def _knee(
+        self, checks: Checks, lower: Array, upper: Array, categorical: Array, dtype: np.dtype
+    ) -> Array:
+        """`None` if every coordinate is known to be linear."""
+        at, flags = self.layout.label, self.layout.flatten("log", self.log)
+        log, is_open = flags == 1, flags != flags
+        ordered = True if categorical is None else ~categorical
+        checks.require(
+            log | is_open | (flags == 0), lambda i: f"`log{at(i)}` must be True, False or None."
+        )
+        checks.require(~log | ordered, lambda i: f"`x{at(i)}` is both categorical and `log`.")
+        checks.require(
+            ~log | logarithms.is_possible(lower, upper),
+            lambda i: (
+                f"`x{at(i)}` has a log scale, so its bounds must be positive and at most 1e30; "
+                f"got {lower[i]} and {upper[i]}."
+            ),
+        )
+        xp = namespace(lower, upper, categorical, flags)
+        knee = xp.where(log, upper, 0)
+        if is_traced(flags) or is_open.any():
+            knee = xp.where(is_open & ordered, logarithms.automatic_knee(lower, upper), knee)
+        elif not log.any():
+            return None
+        return knee.astype(dtype) if is_traced(knee) or knee.any() else None
+
+    def _logarithms(
+        self, knee: Array, low: Array, starts: Array, integer: Array
+    ) -> logarithms.Logarithms:
+        coarse = walls.round_inward(self.layout, "lower", self.typed["lower"], np.dtype("float32"))
+        if integer is not None:
+            coarse = namespace(integer, low, coarse).where(integer, low, coarse)
+        start = low if starts is None else starts[0]
+        return logarithms.Logarithms(*(a.astype(knee.dtype) for a in (knee, low, start, coarse)))
 
     def _walls(
         self, checks: Checks, lower: Array, upper: Array, integer: Array, dtype: np.dtype
@@ -136,18 +196,29 @@ class Region:
             parts.append(checked("population", (self.population_size,)))
         return namespace(*parts).concatenate(parts) if parts else None
 
+    def _scale(self, checks: Checks, dtype: np.dtype) -> Array:
+        if self.scale is None:
+            return None
+        if self.x0 is None:
+            raise ValueError("`scale` is the spread about `x0`, so it needs an `x0`.")
+        scale = self._flat("scale")
+        checks.require(
+            (scale.astype(dtype) >= np.finfo(dtype).tiny) & (scale.astype(dtype) < np.inf),
+            lambda i: f"`scale{self.layout.label(i)}` must be positive and finite in {dtype}.",
+        )
+        return scale
+
     def _starting_region(
-        self, checks: Checks, lower: Array, upper: Array, starts: Array, dtype: np.dtype
-    ) -> tuple[Array, Array, Array]:
-        at, scale = self.layout.label, None
-        if self.scale is not None:
-            if self.x0 is None:
-                raise ValueError("`scale` is the spread about `x0`, so it needs an `x0`.")
-            scale, xp = self._flat("scale"), namespace(lower, upper, starts, self.scale)
-            checks.require(
-                (scale.astype(dtype) >= np.finfo(dtype).tiny) & (scale.astype(dtype) < np.inf),
-                lambda i: f"`scale{at(i)}` must be positive and finite in {dtype}.",
-            )
+        self,
+        checks: Checks,
+        lower: Array,
+        upper: Array,
+        starts: Array,
+        scale: Array,
+        dtype: np.dtype,
+    ) -> tuple[Array, Array]:
+        at, xp = self.layout.label, namespace(lower, upper, starts, scale)
+        if scale is not None:
             lower = xp.where(lower.astype(dtype) > -np.inf, lower, starts[0] - _OPEN_RADIUS * scale)
             upper = xp.where(upper.astype(dtype) < np.inf, upper, starts[0] + _OPEN_RADIUS * scale)
         for name, edge in (("lower", lower), ("upper", upper)):
@@ -158,7 +229,7 @@ class Region:
                     "an `x0` and a `scale`."
                 ),
             )
-        return scale, lower, upper
+        return lower, upper
 
 
 def _refuse_pairs(lower: Any, x0: Any) -> None:

@@ -125,10 +125,9 @@ class Objective:
 
     def with_gradients(self, points: jax.Array) -> Outputs:
         """For one column. Integer coordinates get no gradient."""
-        row, integer = self._coordinates.decode(points[:, 0]), self._coordinates.integer
+        row = self._coordinates.decode(points[:, 0])
         *results, gradient = self._with_gradient(row, jnp.zeros(2, jnp.uint32))
-        gradients = jnp.atleast_2d(gradient).T
-        gradients = gradients if integer is None else jnp.where(integer[:, None], 0, gradients)
+        gradients = self._coordinates.pull_back(row, jnp.atleast_2d(gradient).T)
         outputs = self._outputs([jnp.asarray(result)[..., None] for result in results])
         return outputs._replace(gradients=gradients)
 

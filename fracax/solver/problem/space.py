@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from fracax.solver.numerics import random
 from fracax.solver.problem.coordinates import Coordinates
+from fracax.solver.problem.logarithms import slope
 
 # A search has converged within this share of a coordinate's size, which counts as at least
 # `_SMALLEST_SIZE` radii and at most one.
@@ -23,7 +24,7 @@ class Space:
         upper: Likewise.
         middle: With `radius`, the region that searches start from: the box, or the surroundings
             of `x0` where the box is open.
-        radius: Half that region's width. Zero for a fixed coordinate.
+        radius: Half that region's width. Zero for a fixed coordinate or a categorical one.
         scale: The user's spread of the first points about `x0`, if any.
         starts: The user's `x0` and then their population, as columns.
     """
@@ -49,6 +50,26 @@ class Space:
         """The coordinates that are neither fixed nor whole."""
         integer = self.coordinates.integer
         return self.radius > 0 if integer is None else (self.radius > 0) & ~integer
+
+    @property
+    def is_ordered(self) -> jax.Array | bool:
+        """Whether no coordinate is categorical."""
+        categorical = self.coordinates.categorical
+        return categorical is None or ~categorical.any()
+
+    def without_logarithms(self) -> "Space":
+        logs = self.coordinates.logarithms
+        assert logs is not None
+        is_log, lower = logs.knee > 0, jnp.where(logs.knee > 0, logs.lowest, self.lower)
+        return dataclasses.replace(
+            self,
+            lower=lower,
+            middle=jnp.where(is_log, lower / 2 + self.upper / 2, self.middle),
+            radius=jnp.where(is_log, self.upper / 2 - lower / 2, self.radius),
+            scale=None if self.scale is None else self.scale * slope(logs.knee, logs.start),
+            starts=None if self.starts is None else logs.decode(self.starts.T).T,
+            coordinates=dataclasses.replace(self.coordinates, logarithms=None),
+        )
 
     def in_radii(self, vector: jax.Array) -> jax.Array:
         return jnp.where(self.radius > 0, vector / self.radius, 0)
@@ -77,16 +98,33 @@ class Space:
     def scatter(self, seed: random.Seed, name: str, count: int) -> jax.Array:
         """Uniform points in the starting region."""
         offsets = 2 * random.uniform(seed, name, (self.dims, count), self.dtype) - 1
-        return self.confine(self.middle[:, None] + self.radius[:, None] * offsets)
+        points = self.confine(self.middle[:, None] + self.radius[:, None] * offsets)
+        return self.draw_categories(seed, name, points)
 
     def somewhere(self, seed: random.Seed, name: str, reach: jax.Array | float) -> jax.Array:
         """A uniform point within `reach` radii of the region's middle."""
         offsets = 2 * random.uniform(seed, name, (self.dims,), self.dtype) - 1
-        return self.middle + reach * self.radius * offsets
+        point = self.middle + reach * self.radius * offsets
+        return self.draw_categories(seed, name, point[:, None])[:, 0]
+
+    def draw_categories(self, seed: random.Seed, name: str, points: jax.Array) -> jax.Array:
+        """Gives the columns new ones, each as likely as any other."""
+        if (categorical := self.coordinates.categorical) is None:
+            return points
+        shares = random.uniform(seed, f"{name} categories", points.shape, self.dtype)
+        drawn = self.lower[:, None] + jnp.floor(shares * (self.upper - self.lower + 1)[:, None])
+        return jnp.where(categorical[:, None], self.confine(drawn), points)
 
     def start(self, seed: random.Seed, name: str, reach: float) -> jax.Array:
         """The user's first point, or else `somewhere`."""
-        return self.somewhere(seed, name, reach) if self.starts is None else self.starts[:, 0]
+        if self.starts is not None:
+            return self.starts[:, 0]
+        point, logs = self.somewhere(seed, name, reach), self.coordinates.logarithms
+        if logs is None:
+            return point
+        # A log scale is a plateau to a linear problem, so a range with both starts on the other.
+        has_both = (logs.knee > 0) & (logs.knee < self.upper)
+        return jnp.where(has_both, self.upper / 2 * (1 + self.in_radii(point - self.middle)), point)
 
     def first_points(self, seed: random.Seed, count: int) -> jax.Array:
         """The user's starting points, and random ones to make up the number."""
@@ -96,4 +134,5 @@ class Space:
         if self.scale is not None:
             noise = random.normal(seed, "about x0", points.shape, self.dtype)
             points = self.confine(self.starts[:, :1] + self.scale[:, None] * noise)
+            points = self.draw_categories(seed, "about x0", points)
         return points.at[:, : self.starts.shape[1]].set(self.confine(self.starts))

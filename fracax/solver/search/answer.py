@@ -63,7 +63,7 @@ def _convergence(search: Search, value: jax.Array, violation: jax.Array) -> jax.
     converged &= (value < jnp.inf) & (violation == 0)
     # A constant objective is a way to ask for any feasible point.
     is_flat = jnp.isfinite(best.value) & (highest - best.value <= rounding_error(best.value))
-    is_flat &= jnp.any(space.radius > 0) & (not search.setup.method.constrained)
+    is_flat &= jnp.any(space.upper > space.lower) & (not search.setup.method.constrained)
     outcomes = [Convergence.FLAT.value, Convergence.CONVERGED.value]
     return jnp.select([is_flat, converged], outcomes, Convergence.UNFINISHED.value).astype(
         jnp.int32

@@ -21,13 +21,17 @@ class Incumbent(NamedTuple):
             unscored(point, constrained), jnp.zeros([], float), jnp.full([], -jnp.inf, float)
         )
 
+    @property
+    def is_unset(self) -> jax.Array:
+        return (self.highest == -jnp.inf) & (self.best.value == jnp.inf)
+
     def challenge(
-        self, evaluations: Evaluations, running: jax.Array, is_first: jax.Array
+        self, evaluations: Evaluations, running: jax.Array
     ) -> tuple["Incumbent", jax.Array]:
         """Also returns whether the evaluations held a better point."""
         batch = evaluations.scored
         challenger = take((batch, evaluations.max_violation), argbest(batch))
         improved = beats(challenger[0], self.best) & running
-        best, max_violation = select(improved | is_first, challenger, self[:2])
+        best, max_violation = select(improved | self.is_unset, challenger, self[:2])
         highest = jnp.where(running, jnp.maximum(self.highest, batch.value.max()), self.highest)
         return Incumbent(best, max_violation, highest), improved

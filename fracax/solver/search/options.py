@@ -25,6 +25,9 @@ class SearchOptions:
         scale: The standard deviation of the first points about `x0`.
         population: More points to start from, stacked on a leading axis.
         integer: Booleans shaped like `x`. Those coordinates are always whole, in a float dtype.
+        categorical: Likewise, for whole numbers that only name their alternatives, in no order.
+        log: Booleans shaped like `x`: those coordinates are searched on a log scale. With `None`,
+            for one or for all, positive bounds at a ratio of 1,000 or more get both scales.
         max_evals: The budget. By default 30,000 for each dimension, up to 1.5 million.
         target: Stop at a feasible value this low.
         stall_evals: Stop after this many evaluations with no better point.
@@ -45,6 +48,8 @@ class SearchOptions:
     scale: Any = None
     population: Any = None
     integer: Any = None
+    categorical: Any = None
+    log: Any = None
     max_evals: ArrayLike | None = None
     target: ArrayLike | None = None
     stall_evals: ArrayLike | None = None

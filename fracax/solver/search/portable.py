@@ -35,6 +35,7 @@ class State:
         float32_fault: str | None = None,
         *,
         asked: Any = None,
+        desk: Any = None,
     ):
         self.float32_walls = float32_walls  # The bounds, rounded inward.
         self.widest = widest  # The dtype of `x` under `jax_enable_x64`.
@@ -42,9 +43,12 @@ class State:
         # Between two calls from Python, the points are at hand and the search stays in JAX's
         # float64 arrays. Converting it each time would double the cost of a step.
         self.asked, self.held = asked, search
+        # Only in Python, once points go out singly. `search` then has all that it was told.
+        self.desk = desk
 
     def __reduce__(self) -> tuple:
-        return State, (self.search, self.float32_walls, self.widest, self.float32_fault)
+        fields = self.search, self.float32_walls, self.widest, self.float32_fault
+        return State, fields, {"desk": self.desk}
 
     @classmethod
     def in_jax(cls, search: Search, widest: np.dtype) -> "State":
@@ -67,6 +71,17 @@ class State:
 
     def replace(self, search: Search, asked: Any = None) -> "State":
         return State(search, self.float32_walls, self.widest, self.float32_fault, asked=asked)
+
+    def with_desk(self, desk: Any) -> "State":
+        return State(desk.settled(), self.float32_walls, self.widest, self.float32_fault, desk=desk)
+
+    def without_logarithms(self) -> "State":
+        """The same new search, but on linear scales."""
+        search = self.in_float64()
+        logs, walls = search.setup.space.coordinates.logarithms, np.array(self.float32_walls)
+        assert logs is not None
+        walls[..., 0, :] = np.where(logs.knee > 0, logs.lowest_in_float32, walls[..., 0, :])
+        return State(self.call_in_python(_linear), walls, self.widest, self.float32_fault)
 
     def call(self, function: Callable, *inputs: Any) -> Any:
         """`function(search, *inputs)`, in the precision that the state is in."""
@@ -127,6 +142,13 @@ def confined(search: Search) -> Search:
     return search._replace(points=confine(search.points), incumbent=incumbent, race=race)
 
 
+@jax.jit
+@each_problem
+def _linear(search: Search) -> Search:
+    setup = dataclasses.replace(search.setup, space=search.setup.space.without_logarithms())
+    return start_from_seed(setup, search.seed)
+
+
 @functools.partial(jax.jit, static_argnums=2)
 def _convert(search: Search, walls: jax.Array, dtype: np.dtype) -> Search:
     """For a search that is, or has just been, rounded to float32. Its points become `dtype`."""
@@ -136,6 +158,10 @@ def _convert(search: Search, walls: jax.Array, dtype: np.dtype) -> Search:
 
     def convert(search: Search, walls: jax.Array) -> Search:
         space = dataclasses.replace(search.setup.space, lower=walls[0], upper=walls[1])
+        if (logs := space.coordinates.logarithms) is not None:
+            logs = logs._replace(lowest=logs.lowest_in_float32)
+            coordinates = dataclasses.replace(space.coordinates, logarithms=logs)
+            space = dataclasses.replace(space, coordinates=coordinates)
         setup = dataclasses.replace(floats_to(float, search.setup), space=floats_to(dtype, space))
         like = jax.eval_shape(start_from_seed, setup, search.seed)
         search = search._replace(setup=setup)

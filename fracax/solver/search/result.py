@@ -55,8 +55,8 @@ class Result:
     njev: jax.Array
     nit: jax.Array
     violation: jax.Array
-    history: History | None
-    _convergence: jax.Array
+    history: History | None = dataclasses.field(repr=False)
+    _convergence: jax.Array = dataclasses.field(repr=False)
 
     @property
     def message(self) -> str:
@@ -70,9 +70,14 @@ class Result:
         return "\n".join(f"{count} of {counts.total()}: {text}" for text, count in counts.items())
 
     def __repr__(self) -> str:
-        rows = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        del rows["history"], rows["_convergence"]
-        if isinstance(self.status, jax.Array | np.ndarray | np.generic) and not is_traced(self):
+        rows = {
+            field.name: getattr(self, field.name)
+            for field in dataclasses.fields(self)
+            if field.repr
+        }
+        if isinstance(self.status, int):
+            rows = {"message": self.message, **rows}
+        elif isinstance(self.status, jax.Array | np.ndarray | np.generic) and not is_traced(self):
             rows = {"message": self.message, **jax.tree.map(np.asarray, rows)}
         with np.printoptions(threshold=20, edgeitems=3):
             lines = [f"{name:>9}: {value!s}" for name, value in rows.items()]

@@ -45,11 +45,24 @@ class Setup:
 
 
 def region_of(lower: Any, upper: Any, options: SearchOptions) -> Region:
-    return Region(lower, upper, options.x0, options.scale, options.population, options.integer)
+    # The published algorithm stays as it is.
+    log = False if options.log is None and not options.adapt else options.log
+    return Region(
+        lower,
+        upper,
+        options.x0,
+        options.scale,
+        options.population,
+        log,
+        integer=options.integer,
+        categorical=options.categorical,
+    )
 
 
-def configure(region: Region, options: SearchOptions, devices: int = 1) -> Setup:
-    """In the precision that JAX is set to."""
+def configure(
+    region: Region, options: SearchOptions, devices: int = 1, by_points: bool = False
+) -> Setup:
+    """In the precision that JAX is set to. A search `by_points` can stop within a batch."""
     checks, dims, dtype = Checks(), region.layout.dims, default_float()
     method = choose_method(options, dims, region.num_starts, devices)
     batches = _first_batches(method, region.num_starts) + racing.SHORTEST * bool(options.stochastic)
@@ -58,6 +71,8 @@ def configure(region: Region, options: SearchOptions, devices: int = 1) -> Setup
         options.max_evals,
         options.stall_evals,
     )
+    if by_points and not options.stochastic:
+        least = 1
     if max_evals is None:
         max_evals = max(min(30_000 * dims, 1_500_000), 100 * least)
     equality_tol = _threshold(checks, "equality_tol", options.equality_tol, dtype)

@@ -17,6 +17,8 @@ def choose_method(options: SearchOptions, dims: int, num_starts: int, devices: i
     """By default a batch splits evenly among the devices."""
     if not options.swarm and not (options.adapt and options.hmc):
         raise ValueError("`swarm=False` needs `adapt=True` and `hmc=True`.")
+    if options.categorical is not None and not (options.adapt and options.swarm):
+        raise ValueError("`categorical` needs `adapt=True` and `swarm=True`.")
     method = (_adaptive if options.adapt else _published)(options, dims, num_starts, devices)
     history = static_count("history", options.history, least=0)
     held = method.swarm_size + method.batch_size + history * (method.batch_size + 1)
@@ -28,10 +30,14 @@ def choose_method(options: SearchOptions, dims: int, num_starts: int, devices: i
     return dataclasses.replace(method, stochastic=bool(options.stochastic))
 
 
+def usual_batch_size(dims: int) -> int:
+    return 2 * round(2 + 1.5 * math.log(dims))
+
+
 def _adaptive(options: SearchOptions, dims: int, num_starts: int, devices: int) -> Method:
     if options.leapfrog_steps is not None or options.step_size is not None:
         raise ValueError("`leapfrog_steps` and `step_size` apply only with `adapt=False`.")
-    usual = 2 * round(2 + 1.5 * math.log(dims))
+    usual = usual_batch_size(dims)
     batch = _round_up(usual, math.lcm(2, devices))
     batch = batch if options.popsize is None else static_count("popsize", options.popsize, 4)
     if batch % 2:

@@ -57,7 +57,7 @@ def _score(search: Search, points: jax.Array, outputs: Outputs) -> tuple[Search,
 
 def _learn(search: Search, evaluations: Evaluations) -> Search:
     running, is_first = search.running, search.counters.nit == 0
-    incumbent, improved = search.incumbent.challenge(evaluations, running, is_first)
+    incumbent, improved = search.incumbent.challenge(evaluations, running)
     count, with_gradients = len(evaluations.scored.value), evaluations.gradients is not None
     counters = search.counters.add(running, count, with_gradients)
     last = jnp.where(improved | is_first, counters.spent, counters.last_improvement)

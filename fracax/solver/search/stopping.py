@@ -24,11 +24,9 @@ def starts_are_done(search: Search) -> jax.Array:
     return search.counters.nit >= search.setup.first_batches
 
 
-def judge(search: Search) -> Search:
-    """Stops a running problem if there is a reason to, with the status that its answer earns."""
-    (_, value, violation), target, race = answer(search), search.setup.target, search.race
-    stalled = has_stalled(search)
-    is_spent = batches_left(search) <= (0 if race is None else racing.SHORTEST)
+def reason(search: Search, stalled: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The status that the answer earns, and whether to stop with budget left."""
+    (_, value, violation), target = answer(search), search.setup.target
     status = jnp.where(stalled, Status.STALLED.code, Status.BUDGET_SPENT.code)
     status = jnp.where(value == jnp.inf, Status.NO_FINITE_VALUE.code, status)
     status = jnp.where(violation > 0, Status.INFEASIBLE.code, status)
@@ -36,6 +34,13 @@ def judge(search: Search) -> Search:
     if target is not None:
         reached = (value <= target) & (value < jnp.inf) & (violation == 0)
         status, stops = jnp.where(reached, Status.TARGET_REACHED.code, status), stops | reached
+    return status, stops
+
+
+def judge(search: Search) -> Search:
+    """Stops a running problem if there is a reason to."""
+    (status, stops), race = reason(search, has_stalled(search)), search.race
+    is_spent = batches_left(search) <= (0 if race is None else racing.SHORTEST)
     if race is not None:
         stops &= race.has_just_ended(search.counters.nit)
         is_spent &= ~race.is_on

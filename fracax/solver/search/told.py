@@ -9,24 +9,33 @@ from fracax.solver.methods.method import Method
 from fracax.solver.numerics.trees import is_traced
 from fracax.solver.problem.arrays import Array, as_arrays, check_real, namespace
 from fracax.solver.problem.evaluation import Outputs
+from fracax.solver.problem.layout import Layout
+
+NOT_ASKED = (
+    "`points` is not what `ask` or `ask_for` returned, or has been told already. Tell each state "
+    "its own points, unchanged, and go on with the state that each call returns."
+)
 
 
-def check_points(asked: Any, points: Any) -> None:
+def is_whole_batch(asked: Any, points: Any) -> bool:
     if points is asked:
-        return
+        return True
     try:
-        same = jax.tree.map(_is_same, asked, points)
+        return jax.tree.all(jax.tree.map(_is_same, asked, points))
     except (TypeError, ValueError):
-        same = False
-    if not jax.tree.all(same):
-        raise ValueError(
-            "`points` is not what `ask(state)` returned. Tell each state its own points, unchanged "
-            "and in order, and go on with the state that `tell` returns."
-        )
+        return False
 
 
-def outputs(method: Method, values: Any, constraints: Any, equalities: Any) -> Outputs:
-    count = method.batch_size
+def rows(layout: Layout, points: Any) -> np.ndarray:
+    """Flattens points that are stacked on a leading axis."""
+    try:
+        points = as_arrays("points", np.array(points) if layout.treedef.num_nodes == 1 else points)
+        return layout.flatten("points", points, (len(jax.tree.leaves(points)[0]),))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{NOT_ASKED} They must be stacked on a leading axis.") from error
+
+
+def outputs(method: Method, count: int, values: Any, constraints: Any, equalities: Any) -> Outputs:
     return Outputs(
         _columns("values", values, count, 1)[0],
         _columns("constraints", constraints, count, method.num_constraints),
@@ -64,5 +73,5 @@ def _columns(name: str, given: Any, count: int, width: int) -> Array:
     check_real(name, table)
     if table.shape != (count, width) and (table.shape, width) != ((count,), 1):
         expected = (count,) if width == 1 else (count, width)
-        raise ValueError(f"`{name}` has shape {table.shape}, but this batch needs {expected}.")
+        raise ValueError(f"`{name}` has shape {table.shape}, but these points need {expected}.")
     return table.reshape(count, width).astype(float).T

@@ -33,6 +33,7 @@ _FEW, _MOST = 0.1, 0.8
 _SCOUTS, _SCOUTS_WITH_DESCENTS = 0.65, 0.85
 _SHORTEST_JUMP, _LONGEST_JUMP = 0.012, 1.3
 _EXTRA_COORDINATES = 0.17
+_ANY_CATEGORY = 0.5
 _PATIENCE = 200  # Evaluations for each dimension.
 _SAME_VALUE = 1e-6
 
@@ -100,6 +101,11 @@ class Swarm(Participant):
         origin = jnp.where(scouts, context.best.point[:, None], own)
         step = jnp.where(scouts, jump, _velocity(population.particles, *rest))
         points = origin + jnp.where(changes & ~is_new, step, 0)
+        if (categorical := space.coordinates.categorical) is not None:
+            # A category is the best point's, or any.
+            drawn = space.draw_categories(context.seed, "swarm", points)
+            drawn = jnp.where(scouts | (reach < _ANY_CATEGORY), drawn, context.best.point[:, None])
+            points = jnp.where(categorical[:, None] & changes & ~is_new, drawn, points)
         # Halfway to a wall rather than onto it, or the swarm would lose its spread there.
         inside = space.confine(points)
         points = jnp.where(inside == points, points, origin / 2 + inside / 2)
@@ -119,9 +125,11 @@ class Swarm(Participant):
         is_over |= population.stalled > patience
 
         archive = context.archive
-        if not self.method.hmc:  # Otherwise CMA-ES polishes what the swarm finds.
+        if not self.method.hmc or space.coordinates.categorical is not None:
             converged = have_gathered(particles, space, best) & is_known
-            archive = archive.confirm(converged | (since_improvement > patience), best)
+            # Otherwise CMA-ES polishes what the swarm finds.
+            is_alone = jnp.all(space.radius == 0) | (not self.method.hmc)
+            archive = archive.confirm(is_alone & (converged | (since_improvement > patience)), best)
 
         def restart(_: Population) -> Population:
             points = space.scatter(context.seed, "swarm restart", len(values))

@@ -79,7 +79,9 @@ class Sweeps(Participant):
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
         has_room = Plan(*state.plan).splits < (_INTERVALS - 2) * self.method.dims
         is_due = has_room & (since_improvement < _PATIENCE * self.method.dims)
-        return jnp.where(is_due & context.space.continuous.any(), _CLAIM, 0)
+        return jnp.where(
+            is_due & context.space.continuous.any() & context.space.is_ordered, _CLAIM, 0
+        )
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
         space, (axes, _) = context.space, self._places(state)

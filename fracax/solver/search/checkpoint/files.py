@@ -13,7 +13,7 @@ import numpy as np
 
 FORMAT = 2
 # Where `path` is a folder, such as a checkpoint of format 1, the file goes inside it.
-_NAME_IN_FOLDER = "search.npz"
+NAME_IN_FOLDER = "search.npz"
 
 
 class Contents(NamedTuple):
@@ -60,7 +60,7 @@ def read(path: str | os.PathLike) -> Contents:
 
 def _locate(path: str | os.PathLike) -> Path:
     resolved = Path(path).expanduser().resolve()
-    return resolved / _NAME_IN_FOLDER if resolved.is_dir() else resolved
+    return resolved / NAME_IN_FOLDER if resolved.is_dir() else resolved
 
 
 def _read_orbax(folder: Path) -> dict[str, np.ndarray]:

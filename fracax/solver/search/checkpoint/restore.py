@@ -19,10 +19,14 @@ from fracax.solver.search.portable import confined, each_problem
 from fracax.solver.search.state import Search
 
 # The arrays of the setup that make the problem, by the arguments that they come from.
+_ROUND_TRIP = 1e-13  # Through a logarithm.
+_KNEE = "setup.space.coordinates.logarithms.knee"
 _PROBLEM = {
+    "the top of the `log` scale": _KNEE,
     "`lower`": "setup.space.lower",
     "`upper`": "setup.space.upper",
     "`integer`": "setup.space.coordinates.integer",
+    "`categorical`": "setup.space.coordinates.categorical",
     "`x0` or `population`": "setup.space.starts",
     "`scale`": "setup.space.scale",
     "`equality_tol`": "setup.equality_tol",
@@ -52,6 +56,15 @@ def describe(search: Search) -> dict[str, Any]:
         "`stochastic`": setup.method.stochastic,
         "`history`": setup.history,
     }
+
+
+def is_linear_only(stored: Contents, like: Search) -> bool:
+    """Whether it has no log scales, where `like` has only those that nobody asked for."""
+    space = like.setup.space
+    logs, is_linear = space.coordinates.logarithms, _KNEE not in stored.arrays
+    return (
+        is_linear and logs is not None and not np.any((logs.knee == space.upper) & (logs.knee > 0))
+    )
 
 
 def restore(like: Search, stored: Contents, path: str | os.PathLike) -> Search:
@@ -123,7 +136,7 @@ def _are_same(old: np.ndarray | None, new: np.ndarray | None) -> bool:
         return old is new
     old, new = old.astype(float), new.astype(float)
     if not any(np.array_equal(a, a.astype(np.float32), equal_nan=True) for a in (old, new)):
-        return np.array_equal(old, new, equal_nan=True)
+        return np.allclose(old, new, rtol=_ROUND_TRIP, atol=0, equal_nan=True)
     info = np.finfo(np.float32)
     old, new = old.astype(np.float32), new.astype(np.float32)
     return np.allclose(old, new, rtol=info.eps, atol=info.tiny, equal_nan=True)

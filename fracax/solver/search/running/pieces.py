@@ -23,7 +23,7 @@ from fracax.solver.search.state import Search
 from fracax.solver.search.status import Status
 
 _PIECE_SECONDS, _LONGEST_PIECE = 0.2, 1.0
-_RACE_SHARE = 1 / 9
+RACE_SHARE = 1 / 9
 
 
 class Pieces:
@@ -51,7 +51,7 @@ class Pieces:
             return self._until(math.inf)
         if not self._search.setup.method.stochastic:
             return self._until(seconds)
-        search = self._until(seconds * (1 - _RACE_SHARE))
+        search = self._until(seconds * (1 - RACE_SHARE))
         return search if self._was_stopped else self._measure(search)
 
     def _until(self, seconds: float) -> Search:

@@ -1,5 +1,7 @@
 """A tqdm bar driven from inside the compiled loop."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -9,16 +11,20 @@ from fracax.solver.search.state import Search
 _UPDATES = 200
 
 
+def load_tqdm() -> Any:
+    try:
+        from tqdm.auto import tqdm
+    except ImportError as error:
+        raise ImportError("`progress=True` needs tqdm: install `fracax[progress]`.") from error
+    return tqdm
+
+
 class Bar:
     """Under `vmap`, one bar for all the problems: the most spent and the lowest value."""
 
     def __init__(self) -> None:
-        try:
-            from tqdm.auto import tqdm
-        except ImportError as error:
-            raise ImportError("`progress=True` needs tqdm: install `fracax[progress]`.") from error
-        self._tqdm = tqdm
-        self._bar: tqdm | None = None
+        self._tqdm = load_tqdm()
+        self._bar: Any = None
 
     def report(self, before: Search, after: Search) -> None:
         """Calls the host only when the bar would move visibly, and when the solve ends."""

@@ -47,9 +47,11 @@ class Cma(Participant):
         return State(self._begin(*restarts.first_run(context)), blank, blank)
 
     def claim(self, state: State, context: Context, since_improvement: jax.Array) -> jax.Array:
-        bonus = jnp.where(restarts.Plan(*state.run.plan).runs == 0, _FIRST_RUN_BONUS, _BONUS)
-        wait = since_improvement.astype(float) / context.space.dims
-        return _CLAIM + bonus / (1 + (wait / _FADE) ** 2)
+        # A run keeps the categories that it began with, and the first's are only a guess.
+        space, is_first = context.space, restarts.Plan(*state.run.plan).runs == 0
+        bonus = jnp.where(is_first & space.is_ordered, _FIRST_RUN_BONUS, _BONUS)
+        claim = _CLAIM + bonus / (1 + (since_improvement.astype(float) / space.dims / _FADE) ** 2)
+        return jnp.where(space.is_ordered | jnp.any(space.radius > 0), claim, 0)
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
         whitened = state.run.distribution.whiten(context.noise.reshape(state.whitened.shape))

@@ -76,7 +76,8 @@ class Quadratic(Local):
         offsets *= (np.arange(count) > 0).astype(dtype)[None]
         spread = np.linspace(0, 1, count - 1)
         along = jnp.append(1, (_FORWARD + _BACKWARD) * spread - _BACKWARD).astype(dtype)
-        return run.centre[:, None] + jnp.outer(run.step, along) + matmul(run.axes, offsets)
+        moves = jnp.outer(run.step, along) + matmul(run.axes, offsets)
+        return run.centre[:, None] + jnp.where(context.space.radius[:, None] > 0, moves, 0)
 
     def learn(self, run: Run, context: Context, evaluations: Evaluations) -> tuple[Run, Verdict]:
         space, batch, before = context.space, evaluations.scored, Progress(*run.progress)

@@ -80,6 +80,7 @@ class Population(Participant):
         plan, stretch = Plan(*state.plan), stretches.current(context)
         is_due = (stretch.progress >= 0) & (stretch.progress < 1) & context.space.continuous.any()
         is_due &= stretch.affordable_size >= _LEAST_PER_DIMENSION * self.method.dims
+        is_due &= context.space.is_ordered
         is_due &= jnp.where(
             _is_in(plan, stretch), plan.size > 0, stretch.is_trial | (plan.hits > 0)
         )

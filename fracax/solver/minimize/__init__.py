@@ -1,0 +1,1 @@
+"""`minimize`: the solver for plain Python functions."""
