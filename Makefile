@@ -51,6 +51,7 @@ bench-quality: .venv/bench.installed
 	$(BENCH).golomb
 	$(BENCH).bbob
 	$(BENCH).cec
+	$(BENCH).tuning
 	$(BENCH).swarm_training
 
 # On a machine with an NVIDIA GPU: the tests, the speed tables and the solver's quality.

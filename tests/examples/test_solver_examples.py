@@ -1,5 +1,6 @@
 """The examples, run as a user would."""
 
+import ast
 import itertools
 import re
 
@@ -26,7 +27,7 @@ def test_quickstart(tmp_path):
 def test_process_pool(tmp_path):
     output = run("process_pool.py", folder=tmp_path).stdout
     assert "The target was reached" in output
-    found = np.array(re.search(r" x: \[(.*)\]", output)[1].split(), float)
+    found = list(ast.literal_eval(re.search(r" x: (.*)", output)[1]).values())
     np.testing.assert_allclose(found, [0.3, 4], rtol=1e-2)
 
 

@@ -169,6 +169,7 @@ def test_a_checkpoint_takes_a_new_budget_but_no_other_problem(tmp_path):
         assert (
             minimize(lambda x: x["a"], bounds, max_evals=budget, checkpoint=tmp_path).nfev == budget
         )
+    assert minimize(lambda x: 0, bounds, max_evals=26, checkpoint=tmp_path, at_once=20).nfev == 26
     for change in ({"b": Choice(["y", "x"])}, {"a": (0, 2)}):
         with pytest.raises(ValueError, match="another problem"):
             minimize(lambda x: x["a"], bounds | change, checkpoint=tmp_path)

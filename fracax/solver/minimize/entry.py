@@ -127,16 +127,14 @@ def minimize(
     lower = np.atleast_1d(domain.lower) if x0 is None else domain.lower
     region = region_of(lower, domain.upper, options)
     dims = region.layout.dims
-    options = dataclasses.replace(
-        options,
-        max_evals=_EVALS_PER_DIMENSION * dims if max_evals is None else max_evals,
-        # A race of a random objective takes whole batches, so there they stay small.
-        popsize=max(usual_batch_size(dims), 0 if stochastic else 2 * math.ceil(at_once / 2)),
-    )
+    budget = _EVALS_PER_DIMENSION * dims if max_evals is None else max_evals
+    # A race of a random objective takes whole batches, so there they stay small.
+    batch_size = max(usual_batch_size(dims), 0 if stochastic else 2 * math.ceil(at_once / 2))
 
-    def begin(num_constraints: int, num_equalities: int) -> Search:
+    def begin(num_constraints: int, num_equalities: int, popsize: int = batch_size) -> Search:
+        sized = dataclasses.replace(options, max_evals=budget, popsize=popsize)
         with in_python():
-            setup = configure(region, options, by_points=True)
+            setup = configure(region, sized, by_points=True)
             setup = setup.with_method(
                 num_constraints=num_constraints, num_equalities=num_equalities
             )

@@ -28,8 +28,8 @@ class Journal:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._rows = self._folder / "evaluations.bin"
 
-    def open(self, like: Callable[[int, int], Search]) -> Desk | None:
-        """`like` takes the numbers of constraints and equalities."""
+    def open(self, like: Callable[..., Search]) -> Desk | None:
+        """`like` takes the numbers of constraints and equalities, and the batch's size."""
         if not (self._folder / files.NAME_IN_FOLDER).exists():
             return None
         stored = files.read(self._folder)
@@ -39,7 +39,9 @@ class Journal:
                 f"choices {names}, and these have {self._names}."
             )
         problem = stored.description["problem"]
-        search = like(problem["`num_constraints`"], problem["`num_equalities`"])
+        search = like(
+            *(problem[f"`{n}`"] for n in ("num_constraints", "num_equalities", "popsize"))
+        )
         desk = storage.reopen(search, stored, self._folder)
         desk.recall()
         size = desk.record.points[0].size

@@ -44,7 +44,7 @@ class Study:
 
     def __init__(
         self,
-        begin: Callable[[int, int], Search],
+        begin: Callable[..., Search],
         domain: Domain,
         journal: Journal | None,
         options: RunOptions,

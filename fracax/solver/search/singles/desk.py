@@ -145,12 +145,14 @@ class Desk:
         return None
 
     def tell(self, point: np.ndarray, outputs: np.ndarray) -> None:
-        for index, ticket in enumerate(self.tickets):
-            if ticket.point is point:
-                del self.tickets[index]
-                if ticket.lane != _NO_LANE:
-                    self.lanes[ticket.lane] = len(self.record)
-                break
+        """`point` is one that was lent, or one from before a crash."""
+        if own := [index for index, ticket in enumerate(self.tickets) if ticket.point is point]:
+            lane = self.tickets.pop(own[0]).lane
+        else:
+            free = (lane for lane, use in enumerate(self.lanes) if use == _FREE)
+            lane = next((i for i in free if np.array_equal(self.batch[i], point)), _NO_LANE)
+        if lane != _NO_LANE:
+            self.lanes[lane] = len(self.record)
         self.record.add(point, outputs)
         self._idle_batches = 0
         # A random objective's search says by itself when it is done.
@@ -181,7 +183,8 @@ class Desk:
     def settled(self) -> Search:
         """The search with all that has been told, in NumPy arrays."""
         with in_python():
-            search = self._counted(self._with_record(), self.spent)
+            search = self._absorb(self._catch_up(), [index for index in self.lanes if index >= 0])
+            search = self._counted(search, self.spent)
             if not self._is_random and self.record:
                 search = with_status(search, Status.RUNNING)
                 if self.is_done:
@@ -199,7 +202,7 @@ class Desk:
         is_untouched = self.search.counters.nit == 0 and set(self.lanes) == {_FREE}
         if self._allowance and self.record and is_untouched:
             with in_python():
-                self.search = steps.hand_over(self._with_record(), self._table())
+                self.search = steps.hand_over(self._catch_up(), self._table())
                 self.batch = np.asarray(steps.pending(self.search))
         return None
 
@@ -255,19 +258,23 @@ class Desk:
         count, outputs = len(self.lanes), np.array([self.record.outputs[i] for i in self.lanes])
         spent = self.spent + len(self.tickets)  # A race must leave room for what is still out.
         with in_python():
-            search = self._counted(self._with_record(but=set(self.lanes)), spent - count)
+            search = self._counted(self._catch_up(), spent - count)
             changing, batch = steps.advance(search, outputs)
         self.search, self.batch = Search(search.setup, *changing), np.asarray(batch)
-        self.lanes, self.absorbed = [_FREE] * count, len(self.record)
+        self.lanes = [_FREE] * count
         if self._is_random:
             self._is_running = bool(is_running(np.asarray(self.search.status)))
         else:
             self.search = with_status(self.search, Status.RUNNING)
 
-    def _with_record(self, but: Any = ()) -> Search:
-        """The search, once it has seen the points that belong to no batch yet."""
-        search, size = self.search, len(self.lanes)
-        indices = [i for i in range(self.absorbed, len(self.record)) if i not in but]
+    def _catch_up(self) -> Search:
+        """Shows the search the new points that belong to no batch."""
+        extras = sorted(set(range(self.absorbed, len(self.record))) - set(self.lanes))
+        self.search, self.absorbed = self._absorb(self.search, extras), len(self.record)
+        return self.search
+
+    def _absorb(self, search: Search, indices: list[int]) -> Search:
+        size = len(self.lanes)
         for first in range(0, len(indices), size):
             block = np.resize(indices[first : first + size], size)
             points = np.array([self.record.points[i][0] for i in block])

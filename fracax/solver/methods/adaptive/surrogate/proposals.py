@@ -15,12 +15,13 @@ ROWS = 96
 MAX_DIMS = 32
 _MOST_RUNNING = 32
 _NEWEST = 24  # A full table has these, and the best of the others.
-_FEWEST = 6  # With fewer values than this, points are drawn at random.
+_FEWEST = 6  # With fewer values than this, points only keep apart.
+_TRIES, _REACH, _REPULSION = 32, 0.85, 4.0
 # Candidates are drawn anywhere and around the best points, and then around the best candidates.
 _CANDIDATES, _ANYWHERE, _PARENTS, _ROUNDS = 128, 48, 4, 2
 _SHORTEST, _LONGEST = 0.01, 0.6  # In radii.
 _CHANGES = 2.0  # Coordinates that a candidate changes, at least, on average.
-_OFFSET = 0.3  # Heights are logarithms, from this far below the best, in medians above it.
+_OFFSET = 0.1  # Heights are logarithms, from this far below the best, in medians above it.
 _PESSIMISM = 0.5  # How far above the mean, in deviations, an unexplored point is expected to be.
 
 
@@ -88,9 +89,19 @@ def propose(
 
     best = points[:, :_PARENTS]
     elite = jax.lax.scan(refine, (best, best), random.bits(seed, "rounds", (_ROUNDS, 2)))[0][1]
-    anywhere = space.scatter(seed, "first", _PARENTS)
-    elite = jnp.where(table.counts[0] < _FEWEST, anywhere, elite)
-    return space.confine(jnp.concatenate([elite, anywhere], axis=1)), fit
+    apart = _far_from(space, seed, points, is_used)
+    elite = jnp.where(table.counts[0] < _FEWEST, apart, elite)
+    return space.confine(jnp.concatenate([elite, apart], axis=1)), fit
+
+
+def _far_from(space: Space, seed: random.Seed, points: jax.Array, is_used: jax.Array) -> jax.Array:
+    """Random points that keep off the walls and off the others, and so try every category."""
+    seeds = random.bits(seed, "design", (_TRIES, 2))
+    tries = jax.vmap(lambda seed: space.somewhere(seed, "design", _REACH), out_axes=1)(seeds)
+    closeness = jnp.exp(-_REPULSION * _gaps(space, tries, points)).sum(axis=0) @ is_used.astype(
+        float
+    )
+    return tries[:, jax.lax.top_k(-closeness, _PARENTS)[1]]
 
 
 def _gaps(space: Space, left: jax.Array, right: jax.Array) -> jax.Array:
