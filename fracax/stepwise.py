@@ -185,7 +185,7 @@ def run(state: State, fun: Callable[..., ArrayLike], **options: Any) -> State:
     search, method = state.for_jax(), state.search.setup.method
     if search.status.ndim:
         raise ValueError("This state holds several problems. Call `run` under `jax.vmap`.")
-    if state.is_in_python and state.search.counters.nit == 0:
+    if state.is_in_python and state.search.counters.nfev == 0:
         # The first points of `hmc_pso`, rather than those of float64 rounded.
         search = _start_again(search.setup, search.seed)
     form, data = control.trace(search.setup, fun, running)

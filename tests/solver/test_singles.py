@@ -50,6 +50,15 @@ def test_a_batch_can_be_told_in_parts():
     np.testing.assert_array_equal(stepwise.ask(whole), points)  # Old states do not change.
 
 
+def test_the_compiled_loop_goes_on_from_single_points():
+    points, state = stepwise.ask_for(new(), 3)
+    result = stepwise.result(
+        stepwise.run(stepwise.tell(state, points[:1], [-1.0]), lambda x: x @ x)
+    )
+    assert (result.fun, result.nfev) == (-1, 1 + 296)
+    np.testing.assert_allclose(result.x, points[0], rtol=1e-6)
+
+
 def test_a_point_is_told_once():
     points, state = stepwise.ask_for(new(), 2)
     state = stepwise.tell(state, points[:1], [1.0])

@@ -57,7 +57,7 @@ class Study:
 
     def run(self, executor: Executor, job: Callable, args: tuple, at_once: int) -> StudyResult:
         """An exception gets the `result` so far, once the points that were running have ended."""
-        budget, done = int(np.asarray(self._desk.search.setup.max_evals)), self._desk.spent
+        budget, done = self._desk.limits.budget, self._desk.spent
         bar = (
             load_tqdm()(total=budget, initial=done, unit="eval") if self._options.progress else None
         )
@@ -120,10 +120,10 @@ class Study:
 
     @property
     def _share(self) -> float:
-        return 1 - RACE_SHARE * self._desk.search.setup.method.stochastic
+        return 1 - RACE_SHARE * self._desk.limits.is_random
 
     def _may_start(self, deadline: float) -> bool:
-        is_random = self._desk.search.setup.method.stochastic
+        is_random = self._desk.limits.is_random
         if self._pause is None and self._desk.record and time.perf_counter() >= deadline:
             self._pause = Status.OUT_OF_TIME
             if is_random:

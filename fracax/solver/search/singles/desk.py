@@ -6,24 +6,19 @@ While that waits for its last values, the process finds work for whoever asks.
 
 import copy
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from fracax.solver.methods.adaptive.surrogate import process, proposals
-from fracax.solver.search import racing, stopping
 from fracax.solver.search.portable import in_python, to_numpy
 from fracax.solver.search.singles import steps
+from fracax.solver.search.singles.limits import Limits
 from fracax.solver.search.singles.record import Record, identity
 from fracax.solver.search.state import Search
 from fracax.solver.search.status import Status, is_running
 
-# Evaluations that the process has to itself. Descents beat it on a smooth function of linear
-# coordinates, so there it only opens a short budget.
-_LINEAR_EVALS, _SHORT_BUDGET = 60, 1000
-_SHARE, _FEWEST_EVALS, _MOST_EVALS = 0.75, 100, 250
 _MOST_IDLE_BATCHES = 2000  # In a row, with no point that is new.
 _RECALL = 4096  # The process chooses its rows from this many of the latest, and the best.
 _FREE, _OUT, _NO_LANE = -1, -2, -1
@@ -52,7 +47,7 @@ class Desk:
         self.is_modelling = self.earlier == 0
         self.reopened = 0  # The record's length when the budget was last raised.
         self._idle_batches = 0
-        self.apply_limits()
+        self.limits = Limits.of(setup)
 
     def __copy__(self) -> "Desk":
         other = object.__new__(Desk)
@@ -65,61 +60,40 @@ class Desk:
         """JAX would read its own float64 arrays back as float32."""
         return vars(self) | to_numpy({"search": self.search, "fit": self.fit})
 
-    def apply_limits(self) -> None:
-        """Keeps what each point needs of the setup in Python's numbers."""
-        setup, self._is_running = to_numpy(self.search.setup), bool(is_running(self.search.status))
-        space, method = setup.space, setup.method
-        self._is_random, self._budget = method.stochastic, int(setup.max_evals)
-        self._target = None if setup.target is None else float(setup.target)
-        self._patience = int(setup.stall_evals)
-        self._can_model = (
-            method.adapt and method.hmc and method.swarm and space.dims <= proposals.MAX_DIMS
-        )
-        self._size = _number_of_points(space)
-        self._starts: Any = []
-        if space.starts is not None:
-            with in_python():
-                self._starts = np.asarray(steps.starts(space))
-        if space.coordinates.integer is None and space.coordinates.logarithms is None:
-            allowance = _LINEAR_EVALS * (self._budget <= _SHORT_BUDGET)
-        else:
-            allowance = int(np.clip(_SHARE * self._budget, _FEWEST_EVALS, _MOST_EVALS))
-        if self._is_random:
-            allowance = min(allowance, self._budget - (racing.SHORTEST + 2) * method.batch_size)
-        self._allowance = allowance if self._can_model and allowance > len(self._starts) else 0
-
     @property
     def spent(self) -> int:
         return self.earlier + len(self.record)
 
     @property
     def is_done(self) -> bool:
-        if self._is_random or not self.record:
-            return not self._is_running
-        if (
-            len(self.record) < len(self._starts)
-            and self.spent < self._budget
-            and not self._is_exhausted
-        ):
-            return False
-        violation, value = self.record.scores[self.record.best]
-        is_met = self._target is not None and violation == 0 and value <= self._target
-        return is_met or self.spent >= self._budget or self._has_stalled or self._is_exhausted
+        limits, record = self.limits, self.record
+        if limits.is_random or not record:
+            return not is_running(np.asarray(self.search.status))
+        violation, value = record.scores[record.best]
+        is_met = limits.target is not None and violation == 0 and value <= limits.target
+        may_stop = len(record) >= len(limits.starts)
+        is_over = self.spent >= limits.budget or self._is_exhausted
+        return is_over or (may_stop and (is_met or self._has_stalled))
 
     @property
     def _has_stalled(self) -> bool:
-        return len(self.record) - max(self.record.best + 1, self.reopened) >= self._patience
+        return (
+            len(self.record) - max(self.record.best + 1, self.reopened) >= self.limits.stall_evals
+        )
 
     @property
     def _is_exhausted(self) -> bool:
-        return self.record.num_distinct >= self._size or self._idle_batches >= _MOST_IDLE_BATCHES
+        return (
+            self.record.num_distinct >= self.limits.size or self._idle_batches >= _MOST_IDLE_BATCHES
+        )
 
     def lend(self) -> np.ndarray | None:
         """The next point to evaluate. `None` if there is none until some value has been told."""
-        if self.is_done or self.spent + len(self.tickets) >= self._budget:
+        lent = self.spent + len(self.tickets)
+        if self.is_done or lent >= self.limits.budget:
             return None
         ticket = (self._open() if self.is_modelling else None) or self._from_batch()
-        if ticket is None and self._may_fill():
+        if ticket is None and not self.is_done and lent < self.limits.filling:
             ticket = self._from_model()
         if ticket is None:
             return None
@@ -130,7 +104,7 @@ class Desk:
         """The rest of the pending batch, repeated points included."""
         if min(self.lanes) >= 0:
             self._advance()
-        room = 0 if self.is_done else self._budget - self.spent - len(self.tickets)
+        room = 0 if self.is_done else self.limits.budget - self.spent - len(self.tickets)
         for lane in [lane for lane, use in enumerate(self.lanes) if use == _FREE][:room]:
             self.lanes[lane] = _OUT
             self.tickets.append(Ticket(self.batch[lane], lane))
@@ -156,7 +130,7 @@ class Desk:
         self.record.add(point, outputs)
         self._idle_batches = 0
         # A random objective's search says by itself when it is done.
-        if self._is_random and min(self.lanes) >= 0:
+        if self.limits.is_random and min(self.lanes) >= 0:
             self._advance()
 
     def recall(self) -> None:
@@ -166,7 +140,7 @@ class Desk:
     def extend(self, extended: Search) -> None:
         """Goes on from the settled search, under its new limits."""
         self.search, self.reopened = extended, len(self.record)
-        self.apply_limits()
+        self.limits = Limits.of(extended.setup)
 
     def adopt(self, tickets: list[Ticket]) -> None:
         """Awaits the points that another desk has lent."""
@@ -178,29 +152,31 @@ class Desk:
         self.search = self.search._replace(
             setup=dataclasses.replace(setup, stall_evals=np.int32(0))
         )
-        self._allowance, self._can_model = 0, False
+        self.limits = self.limits._replace(opening=0, filling=0)
 
     def settled(self) -> Search:
         """The search with all that has been told, in NumPy arrays."""
         with in_python():
             search = self._absorb(self._catch_up(), [index for index in self.lanes if index >= 0])
             search = self._counted(search, self.spent)
-            if not self._is_random and self.record:
+            if not self.limits.is_random and self.record:
                 search = with_status(search, Status.RUNNING)
                 if self.is_done:
-                    search = _stop(search, self._has_stalled, self._is_exhausted)
+                    search = steps.stop(search, self._has_stalled, self._is_exhausted)
             return to_numpy(search)
 
     def _open(self) -> Ticket | None:
         """The model's own stretch, which begins with the user's points."""
         lent = len(self.record) + len(self.tickets)
-        if lent < self._allowance:
-            starts = (Ticket(point, _NO_LANE) for point in self._starts if self._is_new(point))
+        if lent < self.limits.opening:
+            starts = (
+                Ticket(point, _NO_LANE) for point in self.limits.starts if self._is_new(point)
+            )
             if ticket := next(starts, None) or self._from_model():
                 return ticket
         self.is_modelling = False
         is_untouched = self.search.counters.nit == 0 and set(self.lanes) == {_FREE}
-        if self._allowance and self.record and is_untouched:
+        if self.limits.opening and self.record and is_untouched:
             with in_python():
                 self.search = steps.hand_over(self._catch_up(), self._table())
                 self.batch = np.asarray(steps.pending(self.search))
@@ -211,7 +187,7 @@ class Desk:
             for lane, point in enumerate(self.batch):
                 if self.lanes[lane] != _FREE:
                     continue
-                if self._is_random or self._is_new(point):
+                if self.limits.is_random or self._is_new(point):
                     self.lanes[lane] = _OUT
                     return Ticket(point, lane)
                 if (index := self.record.find(point)) is not None:
@@ -221,13 +197,6 @@ class Desk:
             self._idle_batches += 1
             self._advance()
         return None
-
-    def _may_fill(self) -> bool:
-        if not self._is_random:
-            return self._can_model and not self.is_done
-        # The last race needs its part of the budget whole.
-        reserve = self._budget / 4 + (racing.SHORTEST + 2) * len(self.batch)
-        return self._can_model and self._budget - self.spent - len(self.tickets) > reserve
 
     def _from_model(self) -> Ticket | None:
         with in_python():
@@ -246,12 +215,9 @@ class Desk:
         record, first = self.record, max(0, len(self.record) - _RECALL)
         indices = [record.best] * (record.best < first) + list(range(first, len(record)))
         violations, values = np.reshape([record.scores[i] for i in indices], (-1, 2)).T
-        known, running = (
-            np.array([point[0] for point in points], self.batch.dtype).reshape(
-                -1, self.batch.shape[2]
-            )
-            for points in ([record.points[i] for i in indices], [t.point for t in self.tickets])
-        )
+        points = [record.points[i] for i in indices] + [ticket.point for ticket in self.tickets]
+        rows = np.array(points, self.batch.dtype).reshape(-1, *self.batch.shape[1:])[:, 0]
+        known, running = np.split(rows, [len(indices)])
         return proposals.tabulate(known, values, violations, running)
 
     def _advance(self) -> None:
@@ -262,9 +228,7 @@ class Desk:
             changing, batch = steps.advance(search, outputs)
         self.search, self.batch = Search(search.setup, *changing), np.asarray(batch)
         self.lanes = [_FREE] * count
-        if self._is_random:
-            self._is_running = bool(is_running(np.asarray(self.search.status)))
-        else:
+        if not self.limits.is_random:
             self.search = with_status(self.search, Status.RUNNING)
 
     def _catch_up(self) -> Search:
@@ -290,19 +254,3 @@ class Desk:
 def with_status(search: Search, status: Status) -> Search:
     code: Any = np.array(status.code)
     return search._replace(status=code)
-
-
-@jax.jit
-def _stop(search: Search, has_stalled: jax.Array, is_exhausted: jax.Array) -> Search:
-    archive = search.archive.confirm(is_exhausted, search.incumbent.best)
-    return search._replace(
-        status=stopping.reason(search, has_stalled | is_exhausted)[0], archive=archive
-    )
-
-
-def _number_of_points(space: Any) -> float:
-    coordinates, is_fixed = space.coordinates, space.lower == space.upper
-    if not np.all(is_fixed if coordinates.integer is None else is_fixed | coordinates.integer):
-        return math.inf
-    logs = coordinates.logarithms
-    return math.prod((space.upper - (space.lower if logs is None else logs.lowest) + 1).tolist())

@@ -9,7 +9,7 @@ from fracax.solver.methods.adaptive.surrogate import process, proposals
 from fracax.solver.numerics import random
 from fracax.solver.problem.evaluation import Outputs, as_inequalities, score
 from fracax.solver.problem.space import Space
-from fracax.solver.search import step
+from fracax.solver.search import step, stopping
 from fracax.solver.search.state import Search, start_from_seed
 
 _HANDOVER_SCALE = 0.15  # In radii.
@@ -51,6 +51,13 @@ def absorb(search: Search, points: jax.Array, rows: jax.Array) -> Search:
     inequalities = as_inequalities(outputs, search.setup.equality_tol)
     evaluations = score(points.T, outputs, inequalities, search.constraint_scales)
     return search._replace(incumbent=search.incumbent.challenge(evaluations, jnp.array(True))[0])
+
+
+@jax.jit
+def stop(search: Search, has_stalled: jax.Array, is_exhausted: jax.Array) -> Search:
+    status, _ = stopping.reason(search, has_stalled | is_exhausted)
+    archive = search.archive.confirm(is_exhausted, search.incumbent.best)
+    return search._replace(status=status, archive=archive)
 
 
 @jax.jit
