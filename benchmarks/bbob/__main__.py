@@ -19,12 +19,15 @@ PARTS = {
     "scores": scores.main,
     "short": short.main,
     "smooth": smooth.main,
-    "speed": speed.main,
+    "speed": lambda: speed.main(speed.FASTEST),
+    "speed-of-all": speed.main,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    parser.add_argument(
+        "--only", choices=PARTS, nargs="+", default=["scores", "short", "smooth", "speed"]
+    )
     jax.config.update("jax_enable_x64", True)
     for part in parser.parse_args().only:
         PARTS[part]()

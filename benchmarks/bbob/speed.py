@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ DIMS = 10
 # Short runs are repeated, for a steadier median, until they have taken this long together.
 ENOUGH_SECONDS, MOST_REPEATS = 0.05, 5
 OURS = "fracax"
+FASTEST = [*modcma_es.SOLVERS, evosax_cma.SOLVER]
 # The others compile nothing of their own.
 COMPILED = {OURS, evosax_cma.SOLVER.name, evosax_pso.SOLVER.name, mutax_de.SOLVER.name}
 
@@ -80,8 +81,8 @@ def row(name: str, timings: dict[Problem, Timing], own: dict[Problem, Timing]) -
     ]
 
 
-def main() -> None:
-    needed = {peer: run_suite(peer, DIMS)[..., -1] for peer in PEERS}
+def main(peers: Sequence[Solver] = PEERS) -> None:
+    needed = {peer: run_suite(peer, DIMS)[..., -1] for peer in peers}
     timings: dict[str, dict[Problem, Timing]] = collections.defaultdict(dict)
     for f, function in enumerate(tqdm(FUNCTIONS, "Wall time")):
         jax.clear_caches()  # So that no function's first call profits from the one before.
@@ -95,10 +96,10 @@ def main() -> None:
             if result.status != Status.TARGET_REACHED:
                 continue
             timings[OURS][problem] = Timing(own.seconds, compiling)
-            for peer in PEERS:
+            for peer in peers:
                 if timing := time_peer(peer, problem, needed[peer][f, i]):
                     timings[peer.name][problem] = timing
-    names = [name for name in [OURS, *(peer.name for peer in PEERS)] if timings[name]]
+    names = [name for name in [OURS, *(peer.name for peer in peers)] if timings[name]]
     headers = ["Solver", "Problems", "Median, ms", "Its time over ours, median"]
     headers += ["Lower quartile", "Upper quartile", "Compiling, s"]
     publish("bbob-speed", headers, [row(name, timings[name], timings[OURS]) for name in names])

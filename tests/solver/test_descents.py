@@ -35,8 +35,7 @@ def test_a_short_budget_solves_a_rotated_bowl(dims, on_walls):
     options = {"args": (turn, centre), "max_evals": 150 * dims}
     keys = jax.random.split(KEY, 40)
     values = np.array([fracax.hmc_pso(bowl, lower, upper, key=key, **options).fun for key in keys])
-    # Beside walls, about one descent on a model in nine ends early.
-    assert np.mean(values - 2 * best.cost < 1e-5 * (1 + best.cost)) >= (0.7 if on_walls else 0.9)
+    assert np.mean(values - 2 * best.cost < 1e-5 * (1 + best.cost)) >= 0.9
 
 
 @pytest.mark.parametrize("dims", [5, 12], ids=["model", "differences"])

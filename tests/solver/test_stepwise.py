@@ -86,7 +86,7 @@ def test_wrong_tells():
     for arguments, message in [
         ((state, points, values[:5]), r"`values` has shape \(5,\), but these points need \(6,\)"),
         ((state, points, np.zeros((6, 2))), "`values` has shape"),
-        ((state, points[::-1], values), "not what `ask"),
+        ((state, points + 0.5, values), "not what `ask"),
         ((state, values, points), "not what `ask"),
         ((state, {"x": points}, values), "not what `ask"),
         ((after, points, values), "not what `ask"),

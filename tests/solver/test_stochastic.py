@@ -24,7 +24,7 @@ def solve_many(runs=20, **options):
 @both_modes
 def test_luck_is_not_reported(adapt):
     """The lowest single value is about -4. The last round has some 800 draws."""
-    result = solve_many(adapt=adapt)
+    result = solve_many(100, adapt=adapt)
     true = jax.vmap(lambda x: sphere(x, 1.0))(result.x)
     assert result.success.all()
     assert (result.nfev <= 30_000).all()

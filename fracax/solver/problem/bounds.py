@@ -1,5 +1,6 @@
 """Checks the user's description of the search space and builds a `Space` from it."""
 
+import functools
 from typing import Any
 
 import jax
@@ -88,10 +89,9 @@ class Region:
             logs = self._logarithms(knee, low, starts, integer)
             if scale is not None:
                 scale = scale / logarithms.slope(knee, starts[0])
-            lower, low, starts = jax.tree.map(
-                lambda x: logarithms.encode(knee, x.astype(float)).astype(x.dtype),
-                (lower, low, starts),
-            )
+            encode = functools.partial(logarithms.encode, knee)
+            lower, low, starts = jax.tree.map(encode, (lower, low.astype(float), starts))
+            low = low.astype(dtype)
         near, far = self._starting_region(checks, lower, upper, starts, scale, dtype)
         if categorical is not None:
             far = namespace(categorical, near, far).where(categorical, near, far)
@@ -135,7 +135,9 @@ class Region:
         )
         xp = namespace(lower, upper, categorical, flags)
         knee = xp.where(log, upper, 0)
-        if is_traced(flags) or is_open.any():
+        # Traced bounds may turn out to be wide, unless the lower ones are known not to be positive.
+        may_be_wide = is_open if is_traced(lower) else is_open & (lower > 0)
+        if is_traced(flags) or may_be_wide.any():
             knee = xp.where(is_open & ordered, logarithms.automatic_knee(lower, upper), knee)
         elif not log.any():
             return None

@@ -57,6 +57,16 @@ class Space:
         categorical = self.coordinates.categorical
         return categorical is None or ~categorical.any()
 
+    def linear_part(self) -> "Space":
+        """Where first runs start. To a linear problem, a log scale beside it is a plateau."""
+        if (logs := self.coordinates.logarithms) is None:
+            return self
+        has_both = (logs.knee > 0) & (logs.knee < self.upper)
+        middle, radius = (
+            jnp.where(has_both, self.upper / 2, a) for a in (self.middle, self.radius)
+        )
+        return dataclasses.replace(self, middle=middle, radius=radius)
+
     def without_logarithms(self) -> "Space":
         logs = self.coordinates.logarithms
         assert logs is not None
@@ -119,12 +129,7 @@ class Space:
         """The user's first point, or else `somewhere`."""
         if self.starts is not None:
             return self.starts[:, 0]
-        point, logs = self.somewhere(seed, name, reach), self.coordinates.logarithms
-        if logs is None:
-            return point
-        # A log scale is a plateau to a linear problem, so a range with both starts on the other.
-        has_both = (logs.knee > 0) & (logs.knee < self.upper)
-        return jnp.where(has_both, self.upper / 2 * (1 + self.in_radii(point - self.middle)), point)
+        return self.linear_part().somewhere(seed, name, reach)
 
     def first_points(self, seed: random.Seed, count: int) -> jax.Array:
         """The user's starting points, and random ones to make up the number."""

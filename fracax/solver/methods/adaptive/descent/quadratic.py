@@ -30,7 +30,7 @@ _PROMISED_SHARE, _GAINED_SHARE = 0.5, 1.0
 _SHAPE_RATE, _MOST_STRETCH = 0.82, 10.0
 _LEAST_GROWTH, _MOST_GROWTH, _GROWTH_AFTER_FAILURE = 0.24, 1.5, 0.6
 _MOMENTUM = 2.1  # An axis is at least this many times the last move along it.
-_WALL_STIFFNESS = 10.0
+_WALL_STIFFNESS, _WALL_REACH = 10.0, 0.3  # A wall counts from this share of the points' extent.
 _FAILURES = 10.0
 # The objective is rugged once a running mean of the model's misfit, at this rate, passes this.
 _MISFIT_RATE, _RUGGED = 0.1, 0.15
@@ -129,7 +129,8 @@ class Quadratic(Local):
 def _with_walls(model: regression.Model, run: Run, space: Space, centre: jax.Array) -> jax.Array:
     """The Hessian, stiffened across each wall that the slope pushes against."""
     extents = jnp.abs(run.axes).sum(axis=1)
-    blocked = space.is_blocked(centre, matmul(model.gradient, run.inverse))
+    gradient = matmul(model.gradient, run.inverse)
+    blocked = space.is_blocked(centre - _WALL_REACH * jnp.sign(gradient) * extents, gradient)
     # A fixed coordinate is blocked just often enough to keep its extent in range.
     is_stiff = jnp.where(space.radius > 0, blocked, extents > 1)
     normals = jnp.where(is_stiff[:, None], run.axes / extents[:, None], 0)

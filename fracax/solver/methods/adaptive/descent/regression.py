@@ -46,7 +46,8 @@ def fit(points: jax.Array, heights: jax.Array, weights: jax.Array) -> Model:
     normal = products[:-1, :-1]
 
     ridge = _RIDGE * np.r_[np.full(dims + 1, 1e-3), 0.1, np.ones(len(rows))].astype(dtype)
-    ridge = ridge * normal[0, 0] + 4 * jnp.finfo(dtype).eps * jnp.diag(normal)
+    # Rounding must not make the matrix indefinite, and it adds up over the coefficients.
+    ridge = ridge * normal[0, 0] + len(normal) / 2 * jnp.finfo(dtype).eps * jnp.diag(normal)
     lower = jax.lax.linalg.cholesky(normal + jnp.diag(ridge), symmetrize_input=False)
     fitted = jax.scipy.linalg.cho_solve((lower, True), products[:-1, -1])
 

@@ -58,7 +58,7 @@ class Restarted(Participant):
         return is_plain and space.starts is None
 
     def init(self, context: Context) -> State:
-        space, widths = context.space, _FIRST_WIDTH * context.space.radius
+        space, widths = context.space, _FIRST_WIDTH * context.space.linear_part().radius
         point = space.start(context.seed, "descent", _FIRST_REACH)
         widths = widths if space.scale is None else jnp.minimum(widths, space.scale)
         run = self.local.begin(context, point, widths)
