@@ -104,7 +104,7 @@ def cheap() -> None:
         cells = [name]
         for call in calls.values():
             start = time.perf_counter()
-            setup = f"import numpy as np; f = lambda x: {formula}; box = [(-4, 6)] * 10"
+            setup = f"import numpy as np; f = lambda x: {formula}; box = [(-4, 7)] * 10"
             code = f"{setup}; {call}; print(r.nfev, r.fun)"
             count, value = subprocess.check_output([sys.executable, "-c", code]).split()
             missed = "" if float(value) <= 1e-6 else f", stopped at {float(value):.2g}"

@@ -13,11 +13,13 @@ import numpy as np
 
 from fracax.solver.methods.archive import Archive
 from fracax.solver.methods.participant import Context, Participant
+from fracax.solver.numerics.batching import any_problem
 from fracax.solver.numerics.packing import Number, as_floats
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.problem.evaluation import Evaluations
+from fracax.solver.problem.space import Space
 
-_INTERVALS = 320  # For each coordinate.
+_INTERVALS, _FEW = 320, 12  # For each coordinate.
 _MOST_DIMS, _MOST_LANES_PER_DIMENSION = 1000, 8
 _CLAIM = 1e4  # It waits only for descents.
 _PATIENCE = 120  # Evaluations for each dimension.
@@ -84,19 +86,13 @@ class Sweeps(Participant):
         )
 
     def propose(self, state: State, context: Context) -> tuple[State, jax.Array]:
-        space, (axes, _) = context.space, self._places(state)
-        intervals = Intervals(*state.intervals[:, axes])
-        difficulty, positions = _assess(intervals, state.lowest[axes, None])
-        # Between two whole numbers there is nothing to find.
-        finest = jnp.where(space.continuous, 0, 1 / space.radius)[axes, None]
-        difficulty = jnp.where(intervals.right - intervals.left > finest, difficulty, jnp.inf)
-
-        # Lanes that share a coordinate take its easiest interval, its second easiest, and so on.
-        lanes = np.arange(len(axes), dtype=np.int32)
-        easiest = jax.lax.top_k(-difficulty, math.ceil(len(axes) / space.dims))[1]
-        slots = easiest[lanes, lanes // space.dims]
-        positions = jnp.where(difficulty[lanes, slots] < jnp.inf, positions[lanes, slots], jnp.nan)
-
+        space, (axes, free) = context.space, self._places(state)
+        # Most objectives are no sums, and never use more than the first few slots.
+        slots, positions = jax.lax.cond(
+            any_problem(context.is_wanted & (free[-1] > _FEW)),
+            lambda: _choose(space, state, axes, _INTERVALS),
+            lambda: _choose(space, state, axes, _FEW),
+        )
         moved = jnp.where(self._moves(axes, positions), positions[None], state.centre[:, None])
         offsets = jnp.column_stack([state.centre, moved]).astype(space.dtype)
         points = space.middle[:, None] + space.radius[:, None] * offsets
@@ -142,6 +138,21 @@ class Sweeps(Participant):
         """By coordinate and split."""
         is_own = jnp.arange(self.method.dims, dtype=jnp.int32)[:, None] == axes[None]
         return is_own & ~jnp.isnan(positions)[None]
+
+
+def _choose(space: Space, state: State, axes: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """For each split: one of its coordinate's first `count` slots, and a position in it."""
+    intervals = Intervals(*state.intervals[:, axes, :count])
+    difficulty, positions = _assess(intervals, state.lowest[axes, None])
+    # Between two whole numbers there is nothing to find.
+    finest = jnp.where(space.continuous, 0, 1 / space.radius)[axes, None]
+    difficulty = jnp.where(intervals.right - intervals.left > finest, difficulty, jnp.inf)
+
+    # Lanes that share a coordinate take its easiest interval, its second easiest, and so on.
+    lanes = np.arange(len(axes), dtype=np.int32)
+    easiest = jax.lax.top_k(-difficulty, math.ceil(len(axes) / space.dims))[1]
+    slots = easiest[lanes, lanes // space.dims]
+    return slots, jnp.where(difficulty[lanes, slots] < jnp.inf, positions[lanes, slots], jnp.nan)
 
 
 def _assess(intervals: Intervals, lowest: jax.Array) -> tuple[jax.Array, jax.Array]:
