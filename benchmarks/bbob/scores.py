@@ -96,7 +96,8 @@ def distributions() -> None:
     )
     colours = iter(plt.get_cmap("tab20")(np.r_[0:20:2, 1:20:2]))
     styles = dict(zip(ours.VARIANTS, ["-", "--", ":"], strict=True))
-    for solver in [*SOLVERS, *short_budgets.SOLVERS]:
+    slsqp, bobyqa, _ = short_budgets.SOLVERS  # lq-CMA-ES takes hours in 20 dimensions.
+    for solver in [*SOLVERS, slsqp, bobyqa]:
         hits, is_short = runtimes(solver), solver in short_budgets.SOLVERS
         budgets = np.geomspace(10, (short_budgets if is_short else suite).EVALS_PER_DIMENSION, 100)
         line = (
