@@ -1,7 +1,9 @@
 """`minimize` in one process."""
 
 import math
+import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -195,3 +197,14 @@ def test_a_checkpoint_takes_a_new_budget_but_no_other_problem(tmp_path):
 def test_bad_input(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_stored_checkpoint_opens(tmp_path):
+    """It was killed in its 13th evaluation, and all but the first are only in the journal."""
+    archive = Path(__file__).parent.parent / "stored/minimize-2.tar.xz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    bounds = {"a": (1e-4, 1), "b": Choice(["x", "y"])}
+    result = minimize(lambda x: 5, bounds, max_evals=14, checkpoint=tmp_path / "minimize-2")
+    values = [row["a"] + (row["b"] == "x") for row in result.evaluations[:12]]
+    assert [row["fun"] for row in result.evaluations] == [*values, 5, 5]
+    assert result.fun == min(values)
