@@ -250,13 +250,14 @@ def load(path: str | os.PathLike, like: State) -> State:
     Raises:
         ValueError: The checkpoint is damaged, or from another problem.
     """
-    stored = files.read(path)
-    if restore.is_linear_only(stored, like.in_float64()):
+    stored, template = files.read(path), like.in_float64()
+    if restore.is_linear_only(stored, template):
         like = like.without_logarithms()
+        template = like.in_float64()
     if "desk" in stored.description:
-        return like.with_desk(storage.reopen(like.in_float64(), stored, path))
+        return like.with_desk(storage.reopen(template, stored, path))
     with in_python():
-        return like.replace(to_numpy(restore.restore(like.in_float64(), stored, path)))
+        return like.replace(to_numpy(restore.restore(template, stored, path)))
 
 
 def _desk(state: State) -> Desk:

@@ -18,9 +18,9 @@ from fracax.solver.search.checkpoint.files import Contents, named_leaves
 from fracax.solver.search.portable import confined, each_problem
 from fracax.solver.search.state import Search
 
-# The arrays of the setup that make the problem, by the arguments that they come from.
 _ROUND_TRIP = 1e-13  # Through a logarithm.
 _KNEE = "setup.space.coordinates.logarithms.knee"
+# The arrays of the setup that make the problem, by the arguments that they come from.
 _PROBLEM = {
     "the top of the `log` scale": _KNEE,
     "`lower`": "setup.space.lower",

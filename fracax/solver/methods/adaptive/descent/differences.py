@@ -87,12 +87,8 @@ class Differences(Local):
         run = when(
             context.is_wanted & (progress.known >= needed), lambda run: self._aim(run, context), run
         )
-        return run, Verdict(
-            Progress(*run.progress).phase >= OVER,
-            run.centre,
-            run.outputs[0],
-            Progress(*run.progress).phase == RUGGED,
-        )
+        phase = Progress(*run.progress).phase
+        return run, Verdict(phase >= OVER, run.centre, run.outputs[0], phase == RUGGED)
 
     def _measure(self, run: Run, space: Space, evaluations: Evaluations) -> Run:
         """Takes a line's batch, or more of a stencil."""
