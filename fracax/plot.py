@@ -1,6 +1,6 @@
-"""Pictures of a search, from `hmc_pso(..., history=n)`. Needs `fracax[plot]`."""
+"""Pictures of a fit, and of a search that was run with `history=n`. Needs `fracax[plot]`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
+from fracax.solver.fit.result import FitResult
 from fracax.solver.problem.arrays import as_arrays
 from fracax.solver.problem.layout import Layout
 from fracax.solver.search.result import History, Result
@@ -19,9 +20,79 @@ try:
 except ImportError as error:
     raise ImportError("`fracax.plot` needs matplotlib: install `fracax[plot]`.") from error
 
-__all__ = ["animate", "convergence", "landscape"]
+__all__ = ["animate", "convergence", "correlations", "fit", "landscape"]
 
-_GRID = 200
+_GRID, _MOST_LABELS = 200, 12
+
+
+def fit(
+    result: FitResult,
+    model: Callable[[Any, jax.Array], Any],
+    t: Any,
+    y: Any,
+    *,
+    sigma: Any = None,
+    labels: Sequence[str] = (),
+    axes: Sequence[Axes] | None = None,
+) -> Sequence[Axes]:
+    """Draws the data with the fitted curve, and below them the residuals.
+
+    Args:
+        result: One fit.
+        model: `model(x, t)` is the curve for the parameters `x`, at any increasing `t`.
+        t: Where the data were taken.
+        y: The data: a row for each `t`, with a column for each series if there are several.
+        sigma: Their standard deviations, for error bars. The residuals are then in these units.
+        labels: The names of the series.
+        axes: Two, to draw in; by default a new figure.
+    """
+    _require_one_problem(result)
+    order, count = np.argsort(np.asarray(t)), len(t)
+    if np.shape(y)[:1] != (count,):
+        raise ValueError(f"`y` has shape {np.shape(y)}, but needs a row for each of {count} `t`.")
+    errors = np.broadcast_to(1.0 if sigma is None else sigma, np.shape(y))
+    t, y, errors = np.asarray(t, float)[order], *(np.asarray(a)[order] for a in (y, errors))
+    fine = np.union1d(t, np.linspace(t[0], t[-1], 2 * _GRID))
+    curves = np.reshape(model(result.x, jnp.asarray(fine)), (len(fine), -1))
+    if axes is None:
+        axes = plt.subplots(2, sharex=True, height_ratios=[3, 1], layout="constrained")[1]
+    top, bottom = axes
+    series = zip(curves.T, y.reshape(count, -1).T, errors.reshape(count, -1).T, strict=True)
+    for index, (curve, data, error) in enumerate(series):
+        (line,) = top.plot(fine, curve, label=_as_text(labels[index]) if labels else None)
+        style: dict[str, Any] = {"color": line.get_color(), "marker": ".", "linestyle": ""}
+        top.errorbar(t, data, None if sigma is None else error, elinewidth=0.6, **style)
+        bottom.plot(t, (data - curve[np.searchsorted(fine, t)]) / error, **style)
+    bottom.axhline(0, color="gray", linewidth=0.8)
+    bottom.set_ylabel("Residual" if sigma is None else "Residual / sigma")
+    if labels:
+        top.legend()
+    return axes
+
+
+def correlations(result: FitResult, *, ax: Axes | None = None) -> Axes:
+    """Draws the correlations of a fit's parameters. One with no finite error bar stays blank."""
+    _require_one_problem(result)
+    ax, matrix = ax or plt.subplots(layout="constrained")[1], np.asarray(result.correlation)
+    ax.figure.colorbar(ax.imshow(matrix, "RdBu_r", vmin=-1, vmax=1), ax=ax, label="Correlation")
+    if len(matrix) <= _MOST_LABELS:
+        names = list(map(_as_text, result.names))
+        ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+        ax.set_yticks(range(len(names)), names)
+        for row, column in np.argwhere(np.isfinite(matrix)):
+            value = matrix[row, column]
+            style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small"}
+            ax.text(column, row, f"{value:.2f}", c="w" if abs(value) > 0.6 else "k", **style)
+    return ax
+
+
+def _as_text(name: str) -> str:
+    return str(name).replace("$", r"\$")
+
+
+def _require_one_problem(result: Result) -> None:
+    if np.ndim(result.fun):
+        raise ValueError("Pick one problem first: `jax.tree.map(lambda a: a[0], result)`.")
 
 
 def convergence(
@@ -104,8 +175,7 @@ class _Scene:
         self, fun: Callable, lower: Any, upper: Any, result: Result, args: tuple, ax: Axes | None
     ):
         history, layout = _history(result), Layout.of(result.x)
-        if result.fun.ndim:
-            raise ValueError("Pick one problem first: `jax.tree.map(lambda a: a[0], result)`.")
+        _require_one_problem(result)
         if layout.dims != 2:
             raise ValueError(f"A landscape needs two coordinates, but `x` has {layout.dims}.")
         self.frames = int(np.sum(history.nfev > 0))

@@ -63,6 +63,11 @@ __all__ = [
     "tell",
 ]
 
+_NO_DERIVATIVE = (
+    "A stepwise search has no derivative. Use `hmc_pso`, which has, or apply "
+    "`jax.lax.stop_gradient` to the result or to the search's inputs."
+)
+
 
 @takes(SearchOptions)
 def init(
@@ -160,7 +165,7 @@ def tell(
     if state.is_traced or is_traced(outputs):
         search = state.for_jax()
         changing = without_derivative(
-            lambda inputs: _tell(*inputs)[0], (search, outputs), control.NO_DERIVATIVE
+            lambda inputs: _tell(*inputs)[0], (search, outputs), _NO_DERIVATIVE
         )
         return state.replace(Search(search.setup, *changing))
     with in_python():
@@ -188,14 +193,25 @@ def run(state: State, fun: Callable[..., ArrayLike], **options: Any) -> State:
     if state.is_in_python and state.search.counters.nfev == 0:
         # The first points of `hmc_pso`, rather than those of float64 rounded.
         search = _start_again(search.setup, search.seed)
-    form, data = control.trace(search.setup, fun, running)
+    _, (form, data, _) = control.trace(search.setup, {"fun": fun}, running)
     for name in ("num_constraints", "num_equalities"):
         if getattr(form, name) != getattr(method, name):
             raise ValueError(
                 f"`init` was given `{name}={getattr(method, name)}`, but `run` has "
                 f"{getattr(form, name)}."
             )
-    return state.replace(control.run(search, form, data, running, state.replace))
+
+    def report(search: Search) -> dict[str, Any]:
+        return {"result": conclude(search), "state": state.replace(search)}
+
+    changing = without_derivative(
+        lambda inputs: control.run(inputs[0], form, inputs[1], running, report)[1:],
+        (search, data),
+        _NO_DERIVATIVE,
+    )
+    return state.replace(
+        Search(search.setup.with_method(gradient=method.gradient or running.gradient), *changing)
+    )
 
 
 def done(state: State) -> Array:

@@ -61,3 +61,24 @@ def test_unsuitable_results_are_named():
         fracax.plot.landscape(bowl, LOWER, 3, jax.vmap(solve)(jax.random.split(KEY, 3)))
     with pytest.raises(ValueError, match="two coordinates"):
         fracax.plot.landscape(sphere, 0, 1, fracax.hmc_pso(sphere, [0] * 3, 1, key=KEY, history=2))
+
+
+def test_a_fit_its_residuals_and_its_correlations():
+    t = np.array([3.0, 0, 2, 1, 4])
+    y = np.stack([2 * t + 1, 1 - 2 * t], axis=1) + np.random.default_rng(0).normal(0, 0.1, (5, 2))
+    y[:, 1] += t
+
+    def model(p, t):
+        return jnp.stack([p["$lope"] * t + p["start"], p["start"] - p["$lope"] * t / 2], axis=1)
+
+    box = {"$lope": 5, "start": 5}
+    result = fracax.least_squares(lambda p: model(p, t) - y, -5, box, key=KEY, max_evals=100)
+    top, bottom = fracax.plot.fit(result, model, t, y, sigma=0.1, labels=["up", "down"])
+    expected = (y - model(result.x, t))[np.argsort(t), 1] / 0.1
+    np.testing.assert_allclose(bottom.lines[1].get_ydata(), expected, atol=1e-4)
+    assert [text.get_text() for text in top.get_legend().texts] == ["up", "down"]
+    ax = fracax.plot.correlations(result)
+    design = np.c_[np.r_[t, -t / 2], np.ones(10)]
+    cov = np.linalg.inv(design.T @ design)
+    assert ax.texts[1].get_text() == f"{cov[0, 1] / (cov[0, 0] * cov[1, 1]) ** 0.5:.2f}"
+    ax.figure.canvas.draw()

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
+from fracax.fractional import rms
 from fracax.fractional.factor import Root, apply_factor, factor_root
 from fracax.fractional.precision import is_inexact, is_none, is_numeric, widen
 
-Basis = Literal["gradient", "parameter", "step"]
+Basis = Literal["gradient", "rms", "parameter", "step"]
 
 
 class ScaleByCaputoState(NamedTuple):
@@ -18,6 +19,13 @@ class ScaleByCaputoState(NamedTuple):
 
     count: jax.Array  # type: ignore[assignment]  # Optax names its counters so.
     previous_params: optax.Params | None
+
+
+class ScaleByCaputoRmsState(NamedTuple):
+    """State of `scale_by_caputo` with the RMS basis."""
+
+    count: jax.Array  # type: ignore[assignment]
+    rms: optax.Updates
 
 
 def scale_by_caputo(
@@ -33,9 +41,11 @@ def scale_by_caputo(
             1 returns the gradient bit for bit. Out of range, a concrete order raises and a traced
             one gives NaN.
         eps: Keeps the factor finite where `a` is zero.
-        basis: What `a` is. `"gradient"`: `g`, as in the PyTorch formulation. `"parameter"`: the
-            weight. `"step"`: the weight's last change, with a factor of 1 on the first step. The
-            last two need `params` in `update`, and `"step"` stores a copy of them.
+        basis: What `a` is. `"gradient"`: `g`, as in the PyTorch formulation. At high orders
+            that mutes rare events, such as a rare class. `"rms"` does not: it is the root of a
+            running mean of `g**2`, with decay 0.999 and bias correction, which it stores.
+            `"parameter"`: the weight. `"step"`: the weight's last change, with a factor of 1 on the
+            first step. The last two need `params` in `update`, and `"step"` stores a copy of them.
 
     Returns:
         A transform that has no state for the default basis and a constant order.
@@ -55,6 +65,8 @@ def scale_by_caputo(
     is_stateful = callable(nu) or basis == "step"
 
     def init_fn(params: optax.Params) -> optax.OptState:
+        if basis == "rms":
+            return ScaleByCaputoRmsState(jnp.zeros([], jnp.int32), jax.tree.map(rms.blank, params))
         if not is_stateful:
             return optax.EmptyState()
         previous = jax.tree.map(_blank, params) if basis == "step" else None
@@ -63,12 +75,14 @@ def scale_by_caputo(
     def update_fn(
         updates: optax.Updates, state: Any, params: optax.Params | None = None
     ) -> tuple[optax.Updates, optax.OptState]:
-        if params is None and basis != "gradient":
+        if params is None and basis in ("parameter", "step"):
             raise ValueError(f"basis={basis!r} needs the parameters: pass `params` to `update`.")
         root = factor_root(nu(state.count) if callable(nu) else nu, eps)
+        if basis == "rms":
+            state = _track_rms(state, updates)
         if not (isinstance(root.scale, float) and root.exponent == 0):
             updates = _scale(root, basis, updates, state, params)
-        if is_stateful:
+        if is_stateful and basis != "rms":
             previous = _remember(state.previous_params, params) if basis == "step" else None
             state = ScaleByCaputoState(optax.safe_increment(state.count), previous)
         return updates, state
@@ -87,18 +101,30 @@ def _remember(previous: Any, params: optax.Params | None) -> optax.Params:
     )
 
 
+def _track_rms(state: ScaleByCaputoRmsState, updates: optax.Updates) -> ScaleByCaputoRmsState:
+    weight = rms.newest_weight(state.count)
+
+    def track(gradient: Any, old: Any) -> Any:
+        return rms.update(old, gradient, weight) if is_inexact(gradient) else old
+
+    tracked = jax.tree.map(track, updates, state.rms, is_leaf=is_none)
+    return ScaleByCaputoRmsState(optax.safe_increment(state.count), tracked)
+
+
 def _scale(
     root: Root, basis: Basis, updates: optax.Updates, state: Any, params: optax.Params | None
 ) -> optax.Updates:
-    def scale_leaf(gradient: Any, param: Any = None, previous: Any = None) -> Any:
+    def scale_leaf(gradient: Any, base: Any = None, previous: Any = None) -> Any:
         if not is_inexact(gradient):
             return gradient
         if previous is None:
-            return apply_factor(root, gradient, param)
-        scaled = apply_factor(root, gradient, widen(param) - widen(previous))
+            return apply_factor(root, gradient, base)
+        scaled = apply_factor(root, gradient, widen(base) - widen(previous))
         return jnp.where((state.count == 0) & ~jnp.isnan(root.scale), gradient, scaled)
 
-    trees = [updates] if basis == "gradient" else [updates, params]
+    trees = [updates]
+    if basis != "gradient":
+        trees.append(state.rms if basis == "rms" else params)
     if basis == "step":
         trees.append(state.previous_params)
     return jax.tree.map(scale_leaf, *trees, is_leaf=is_none)

@@ -1,6 +1,5 @@
 """The one-call solver."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,13 +7,14 @@ import jax
 from jax.typing import ArrayLike
 
 from fracax.solver.numerics.random import check_key
+from fracax.solver.search import implicit
 from fracax.solver.search.answer import conclude
 from fracax.solver.search.options import RunOptions, SearchOptions, parse, takes
 from fracax.solver.search.portable import State
 from fracax.solver.search.result import Result
 from fracax.solver.search.running import control
-from fracax.solver.search.setup import configure, region_of
-from fracax.solver.search.state import start
+from fracax.solver.search.setup import Setup, configure, region_of
+from fracax.solver.search.state import Search, start
 
 
 @takes(SearchOptions, RunOptions)
@@ -29,7 +29,8 @@ def hmc_pso(
     """Minimizes `fun` over a box, with a particle swarm coupled to Hamiltonian Monte Carlo.
 
     This is `stepwise.init`, `run` and `result` in one call. The search is compiled, and composes
-    with `jit` and `vmap`. No point outside the box is ever evaluated, and NaN is the worst value.
+    with `jit` and `vmap`; `x` and `fun` have derivatives in the data and the bounds. No point
+    outside the box is ever evaluated, and NaN is the worst value.
 
     Args:
         fun: `fun(x, *args)` returns a scalar for one point.
@@ -58,10 +59,13 @@ def hmc_pso(
     """
     searching, running = parse("hmc_pso", options, SearchOptions, RunOptions)
     region = region_of(lower, upper, searching)
-    setup = configure(region, searching, 1 if running.mesh is None else running.mesh.size)
-    form, data = control.trace(setup, fun, running)
-    setup = setup.with_method(
-        num_constraints=form.num_constraints, num_equalities=form.num_equalities
-    )
-    wrap = functools.partial(State.in_jax, widest=region.widest)
-    return conclude(control.run(start(setup, check_key(key)), form, data, running, wrap))
+    setup = configure(region, searching, running.num_devices)
+    setup, (form, data, original) = control.trace(setup, {"fun": fun}, running)
+
+    def report(search: Search) -> dict[str, Any]:
+        return {"result": conclude(search), "state": State.in_jax(search, region.widest)}
+
+    def solve(setup: Setup, data: list) -> Result:
+        return conclude(control.run(start(setup, check_key(key)), form, data, running, report))
+
+    return implicit.differentiable(solve, setup, data, original, region)

@@ -19,6 +19,7 @@ CASES = {
     "fsgdm": (fracax.fsgd, {"momentum": 0.9, "dampening": 0.1}, 1e-3),
     "fadam": (fracax.fadam, {}, 0.1),
     "fadam-amsgrad": (fracax.fadam, {"amsgrad": True, "basis": "parameter"}, 0.1),
+    "fadam-rms": (fracax.fadam, {"basis": "rms"}, 0.1),
     "fadam-step": (fracax.fadam, {"basis": "step"}, 0.1),
     "fadamw": (fracax.fadamw, {"weight_decay": 1e-4}, 0.1),
     "fadan": (fracax.fadan, {"weight_decay": 1e-4}, 0.1),

@@ -43,7 +43,7 @@ def two_steps(optimizer, state, as_params):
     return optimizer.update(filtered(GRADIENT), state, as_params(3 * WEIGHT))
 
 
-@pytest.mark.parametrize("basis", ["gradient", "parameter", "step"])
+@pytest.mark.parametrize("basis", ["gradient", "rms", "parameter", "step"])
 @pytest.mark.parametrize("name", ["scale_by_caputo", *OPTIMIZERS])
 def test_an_unfiltered_model_equals_a_filtered_one(name, basis):
     optimizer = build(name, basis=basis)
@@ -62,7 +62,7 @@ def test_a_mask_of_the_filtered_model_serves_the_unfiltered_one(name):
     )
 
 
-@pytest.mark.parametrize("basis", ["gradient", "parameter", "step"])
+@pytest.mark.parametrize("basis", ["gradient", "rms", "parameter", "step"])
 @pytest.mark.parametrize("name", ["scale_by_caputo", "fsgd"])
 def test_init_takes_an_unfiltered_model_as_sgd_does(name, basis):
     optimizer = build(name, basis=basis)

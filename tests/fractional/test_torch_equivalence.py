@@ -19,7 +19,7 @@ from tests.fractional.torch_reference import Fractional
 
 STEPS = 50
 ORDERS = [0.3, 0.65, 1, 1.35, 1.7, 1.9]
-BASES = ["gradient", "parameter", "step"]
+BASES = ["gradient", "rms", "parameter", "step"]
 VARIANTS = {
     "fsgd": (fracax.fsgd, SGD),
     "fsgdm": (functools.partial(fracax.fsgd, momentum=0.9), functools.partial(SGD, momentum=0.9)),

@@ -1,5 +1,7 @@
 """`scale_by_caputo` as an Optax transform."""
 
+import math
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -11,7 +13,7 @@ from flax.training.train_state import TrainState
 
 import fracax
 
-BASES = ["gradient", "parameter", "step"]
+BASES = ["gradient", "rms", "parameter", "step"]
 GRADIENT = np.array([0.5, -2.0, 0.0], np.float32)
 
 
@@ -128,3 +130,32 @@ def test_linen_train_state():
         0, 300, lambda _, state: state.apply_gradients(grads=jax.grad(loss)(state.params)), state
     )
     assert loss(state.params) < 1e-4
+
+
+@pytest.mark.parametrize("nu", [1.1, 1.9])
+@pytest.mark.parametrize("size", [1e-30, 1e-15, 1, 1e15, 1e35])
+def test_the_rms_basis_holds_where_squares_leave_float32(nu, size):
+    gradients = size * np.random.default_rng(0).lognormal(size=(5, 2000))
+    transform = fracax.scale_by_caputo(nu, 0, basis="rms")
+    state = transform.init(jnp.zeros(2000))
+    for gradient in gradients:
+        updates, state = transform.update(jnp.asarray(gradient), state)
+    rms = np.average(gradients**2, 0, weights=0.999 ** np.arange(5)[::-1]) ** 0.5
+    expected = gradients[-1] * rms ** (1 - nu) / math.gamma(2 - nu)
+    np.testing.assert_allclose(updates, expected, rtol=2e-5)
+
+
+def test_the_rms_basis_shows_a_bad_gradient_and_forgets_it():
+    transform = fracax.scale_by_caputo(1.9, basis="rms")
+    updates, state = transform.update(jnp.array([np.nan, np.inf, 0]), transform.init(GRADIENT))
+    assert np.isfinite(updates).tolist() == [False, False, True]
+    assert np.isfinite(transform.update(GRADIENT, state)[0]).all()
+
+
+def test_the_rms_basis_has_meta_gradients_at_zero():
+    def total(gradient, nu, basis):
+        return first_update(fracax.scale_by_caputo(nu, basis=basis), gradient).sum()
+
+    # On the first step the two bases are the same function.
+    ours, same = (jax.grad(total, (0, 1))(GRADIENT, 1.5, basis) for basis in ("rms", "gradient"))
+    chex.assert_trees_all_close(ours, same, rtol=1e-4)

@@ -69,7 +69,7 @@ def test_it_opens_whole_and_goes_on(stored, name):
     state, expected = load(stored, name), np.load(stored / "expected.npz")
     for part, tree in {"result": stepwise.result(state), "asked": stepwise.ask(state)}.items():
         for path, leaf in jax.tree.leaves_with_path(tree):
-            if (label := jax.tree_util.keystr(path)) not in (".success", "._convergence"):
+            if (label := jax.tree_util.keystr(path)) not in (".success", ".hits", "._convergence"):
                 np.testing.assert_allclose(leaf, expected[f"{name} {part}{label}"], rtol=1e-7)
     for _ in range(100):
         state = state if stepwise.done(state) else advance(state, name)

@@ -240,6 +240,11 @@ def test_matrix_products_are_exact_unless_the_user_chooses(chosen, gradient):
     assert all(("HIGHEST" in line) == (chosen is None) for line in products)
 
 
+def by_run(centre):
+    state = stepwise.init([-5, -5], 5, key=KEY, max_evals=60)
+    return stepwise.result(stepwise.run(state, sphere, args=(centre,)))
+
+
 def by_ask_and_tell(centre):
     def generation(state, _):
         points = stepwise.ask(state)
@@ -250,19 +255,10 @@ def by_ask_and_tell(centre):
 
 
 @pytest.mark.parametrize("derivative", [jax.grad, jax.jacfwd, lambda f: jax.jit(jax.grad(f))])
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda c: solve(sphere, args=(c,)).x[0],
-        lambda c: solve(lambda x: sphere(x, c)).fun,
-        lambda c: solve(sphere, upper=c + 4).x[0],
-        lambda c: by_ask_and_tell(c).x[0],
-    ],
-    ids=["args", "closure", "bound", "told"],
-)
-def test_a_derivative_of_the_result_raises(derivative, function):
+@pytest.mark.parametrize("function", [by_run, by_ask_and_tell])
+def test_a_derivative_of_a_stepwise_search_raises(derivative, function):
     with pytest.raises(NotImplementedError, match="no derivative"):
-        derivative(function)(1.0)
+        derivative(lambda c: function(c).x[0])(1.0)
 
 
 def test_a_result_may_be_used_as_a_constant():

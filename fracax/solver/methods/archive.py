@@ -6,22 +6,36 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from fracax.solver.methods.basins import Basins, Ending
+from fracax.solver.methods.method import Method
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.numerics.trees import select
 from fracax.solver.problem.ranking import Scored, unscored
+from fracax.solver.problem.space import Space
 
 _SIZE = 4
 
 
 class Archive(NamedTuple):
-    optima: Scored  # Where the best runs ended, and the typical value there.
+    optima: Scored  # Where the best runs of CMA-ES ended, and the typical value there.
     # Some run has converged at the best point for as long as its value is not below this.
     converged_down_to: jax.Array
+    basins: Basins | None  # None for a method that makes only one run.
 
     @classmethod
-    def empty(cls, point: jax.Array) -> "Archive":
+    def empty(cls, method: Method, point: jax.Array) -> "Archive":
         optima = unscored(jnp.tile(point[:, None], _SIZE), constrained=False)
-        return cls(optima, jnp.full([], jnp.inf, float))
+        basins = Basins.empty(method.dims, method.optima) if method.adapt else None
+        return cls(optima, jnp.full([], jnp.inf, float), basins)
+
+    def record(self, space: Space, ending: Ending) -> "Archive":
+        return self._replace(basins=self.basins and self.basins.record(space, ending))
+
+    def cutoff(self, best: jax.Array) -> jax.Array:
+        """A run that cannot get below this is not worth finishing."""
+        if self.basins is None or self.basins.wanted == 1:
+            return best
+        return jnp.sort(self.basins.optimal_values)[self.basins.wanted - 1]
 
     def add(self, point: jax.Array, value: jax.Array) -> "Archive":
         is_worst = jnp.arange(_SIZE) == jnp.argmax(self.optima.value)

@@ -18,6 +18,18 @@ class Method:
     gradient: bool = False
     stochastic: bool = False
     step_size: float = 0.0  # Only with `adapt=False`.
+    optima: int = 0
+    num_residuals: int = 0  # Only in a fit that uses their Jacobian.
+    cost_of_gradient: tuple[int, int] = (1, 1)  # What a point with one adds to `nfev` and `njev`.
+
+    @property
+    def fits(self) -> bool:
+        return self.num_residuals > 0
+
+    @property
+    def follows_gradient(self) -> bool:
+        """Whether the gradient is all that descents have."""
+        return self.gradient and not self.fits
 
     @property
     def num_inequalities(self) -> int:
@@ -26,7 +38,7 @@ class Method:
     @property
     def descends(self) -> bool:
         """Whether to estimate derivatives from values, which noise would ruin."""
-        return self.adapt and self.hmc and self.swarm and not self.stochastic
+        return self.adapt and self.hmc and self.swarm and not (self.stochastic or self.fits)
 
     @property
     def constrained(self) -> bool:

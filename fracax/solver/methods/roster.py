@@ -4,6 +4,7 @@ Those listed first win a tie for a turn, and lead the candidates for a random ob
 """
 
 from fracax.solver.methods.adaptive.cma.participant import Cma
+from fracax.solver.methods.adaptive.descent.fitting import Fitting
 from fracax.solver.methods.adaptive.descent.gradients import GradientDescent
 from fracax.solver.methods.adaptive.descent.multistart import Multistart
 from fracax.solver.methods.adaptive.descent.participants import (
@@ -28,4 +29,5 @@ ROSTER: list[type[Participant]] = [
     Multistart,
     GradientDescent,
     JacobianDescent,
+    Fitting,
 ]

@@ -69,6 +69,8 @@ class Vector:
     def decode(self, row: np.ndarray) -> Any:
         return np.array(row, float)
 
+    decode_rows = decode
+
     def columns(self, row: np.ndarray) -> dict[str, Any]:
         return {f"x{index}": value for index, value in enumerate(row.tolist())}
 
@@ -104,6 +106,9 @@ class Named:
         return x | {name: values[x[name]] for name, values in self._choices.items()}
 
     columns = decode
+
+    def decode_rows(self, rows: np.ndarray) -> list:
+        return [None if np.isnan(row).any() else self.decode(row) for row in rows]
 
     def describe(self) -> Any:
         """What must not change under a checkpoint. An object's `repr` may hold its address."""

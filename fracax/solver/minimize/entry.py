@@ -50,6 +50,7 @@ def minimize(
     integer: Any = None,
     categorical: Any = None,
     log: Any = None,
+    optima: int = 0,
 ) -> StudyResult:
     """Minimizes a plain Python function, such as a simulator or a training run.
 
@@ -82,6 +83,8 @@ def minimize(
         integer: Likewise.
         categorical: Likewise.
         log: Likewise.
+        optima: Also return this many distinct optima. For a dict, `optima.x` is a list of dicts,
+            with `None` for those that were not found.
 
     Returns:
         A `StudyResult`. Points that are running when the search stops are waited for.
@@ -122,6 +125,7 @@ def minimize(
         stall_evals=stall_evals,
         equality_tol=equality_tol,
         stochastic=stochastic,
+        optima=optima,
         **domain.options | given,
     )
     lower = np.atleast_1d(domain.lower) if x0 is None else domain.lower

@@ -90,7 +90,11 @@ class Study:
             if len(outputs) > 1:
                 own["violation"] = record.violation(outputs)
             self._rows.append(row | {name + "_" * (name in row): own[name] for name in own})
-        fields = vars(jax.tree.map(np.ndarray.item, dataclasses.replace(plain, x=None)))
+        fields = vars(
+            jax.tree.map(np.ndarray.item, dataclasses.replace(plain, x=None, optima=None))
+        )
+        if plain.optima is not None:
+            fields["optima"] = plain.optima._replace(x=self._domain.decode_rows(plain.optima.x))
         fields |= {"x": self._domain.decode(plain.x), "status": Status(fields["status"])}
         return StudyResult(**fields, evaluations=self._rows.copy())
 

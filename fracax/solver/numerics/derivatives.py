@@ -1,6 +1,6 @@
-"""Values whose derivative is an error, and not a silent zero.
+"""Values whose derivative is an error or NaN, and not a silent zero.
 
-The error comes when the derivative is used, so `stop_gradient` and `has_aux` still work.
+Either comes when the derivative is used, so `stop_gradient` and `has_aux` still work.
 """
 
 import functools
@@ -28,12 +28,34 @@ batching.defvectorized(_refusal)
 mlir.register_lowering(_refusal, _refuse)
 
 
+def _nan_unless_zero(x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, x, jnp.nan)
+
+
+# A product with NaN that spares zeros, so that it spoils only the derivatives that are asked for.
+_spoil = Primitive("spoil")
+_spoil.def_impl(_nan_unless_zero)
+_spoil.def_abstract_eval(lambda x: x)
+ad.deflinear2(_spoil, lambda cotangent, _: [_spoil.bind(cotangent)])
+batching.defvectorized(_spoil)
+mlir.register_lowering(_spoil, mlir.lower_fun(_nan_unless_zero, multiple_results=False))
+
+
+def nan_where(condition: Any, tangents: list[jax.Array], like: jax.Array) -> jax.Array:
+    """A tangent for `like`: NaN under the condition, unless all `tangents` are zero. Else zero."""
+    total = sum(_spoil.bind(jnp.real(t)).sum().astype(like.dtype) for t in tangents)
+    return _spoil.bind(jnp.broadcast_to(jnp.where(condition, total, 0), like.shape))
+
+
+def constant(tree: Tree) -> Tree:
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, tree)
+
+
 def without_derivative(function: Callable[[Any], Tree], inputs: Any, message: str) -> Tree:
     """Returns `function(inputs)`. Its derivative in `inputs` raises."""
     if not is_traced(inputs):
         return function(inputs)
-    constant = jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, inputs)
-    return _tie(function(constant), inputs, message)
+    return _tie(function(constant(inputs)), inputs, message)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

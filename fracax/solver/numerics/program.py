@@ -87,7 +87,7 @@ class _Lifter:
         self.numbers: dict[str, list[Any]] = collections.defaultdict(list)
 
     def program(self, jaxpr: Any, last_inputs: Sequence = ()) -> Program:
-        slots, count = itertools.count(), len(_open(jaxpr).invars) - len(last_inputs)
+        slots, count = itertools.count(), len(open_jaxpr(jaxpr).invars) - len(last_inputs)
         inputs = [_Operand("value", next(slots)) for _ in range(count)]
         inputs += map(self._array, last_inputs)
         operations: list[_Operation] = []
@@ -96,7 +96,7 @@ class _Lifter:
 
     def _inline(self, closed: Any, inputs: list, operations: list, slots: itertools.count) -> list:
         """Literals stay as they are until an operation uses them."""
-        jaxpr = _open(closed)
+        jaxpr = open_jaxpr(closed)
         scope = dict(zip(jaxpr.invars, inputs, strict=True))
         consts = getattr(closed, "consts", ())
         scope.update(zip(jaxpr.constvars, map(self._array, consts), strict=True))
@@ -149,7 +149,7 @@ class _Lifter:
         return _Operand("array", len(self.arrays) - 1)
 
 
-def _open(jaxpr: Any) -> Jaxpr:
+def open_jaxpr(jaxpr: Any) -> Jaxpr:
     return jaxpr if isinstance(jaxpr, Jaxpr) else jaxpr.jaxpr
 
 
@@ -157,7 +157,7 @@ def _signature(value: Any) -> Hashable:
     """Equal for parameters that do the same. What is not understood goes by its identity."""
     if isinstance(value, Jaxpr | ClosedJaxpr):
         program, data = split(value)
-        avals = [variable.aval for variable in _open(value).invars]
+        avals = [variable.aval for variable in open_jaxpr(value).invars]
         return program, _signature([avals, data])
     if isinstance(value, dict):
         return tuple((name, _signature(item)) for name, item in value.items())

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from fracax.solver.numerics.precision import matmul
+
 # Up to this many values, comparing all pairs is faster than sorting.
 _MAX_PAIRWISE = 64
 
@@ -27,6 +29,16 @@ def finite_mean(values: jax.Array) -> jax.Array:
 def deviation(values: jax.Array) -> jax.Array:
     """Their mean distance from that mean. Unlike a variance, it squares nothing into overflow."""
     return finite_mean(jnp.abs(values - finite_mean(values)[..., None]))
+
+
+def null_projector(normals: jax.Array, moves: jax.Array) -> jax.Array:
+    """Onto the directions that are level for each row of `normals`, within the axes of `moves`."""
+    axes, normals = jnp.diag(moves.astype(float)), jnp.where(moves[None], normals, 0)
+    if not len(normals):
+        return axes
+    lengths = jax.lax.stop_gradient(jax.vmap(norm)(normals))
+    normals /= jnp.where(lengths > 0, lengths, 1)[:, None]
+    return axes - matmul(jnp.linalg.pinv(normals), normals)
 
 
 def norm(vector: jax.Array) -> jax.Array:

@@ -57,6 +57,11 @@ class Region:
     def num_starts(self) -> int:
         return self.population_size + (self.x0 is not None)
 
+    @property
+    def walls(self) -> Array:
+        """The lower bounds and the upper, as they were given."""
+        return namespace(self.lower, self.upper).stack([self._flat("lower"), self._flat("upper")])
+
     # Values past the dtype's range become infinite, and the checks then name them.
     @np.errstate(over="ignore", invalid="ignore")
     def build(self, checks: Checks, dtype: np.dtype) -> Space:

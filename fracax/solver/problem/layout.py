@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 from typing import Any
 
 import jax
@@ -44,6 +45,11 @@ class Layout:
                 return path + (str(index) if index else "")
             coordinate -= math.prod(shape)
         raise IndexError(coordinate)
+
+    def name(self, coordinate: int) -> str:
+        """The same for a table, such as `w[0, 2]`."""
+        label = re.sub(r"\['(.*?)'\]", r".\1", self.label(coordinate))
+        return label.removeprefix(".") if label.startswith(".") else f"x{label}"
 
     def flatten(self, name: str, tree: Any, batch: tuple[int, ...] = ()) -> Array:
         """Floats, `(*batch, dims)`. Without `batch`, a scalar stands for a leaf or a subtree."""

@@ -12,6 +12,7 @@ from fracax.solver.problem.logarithms import slope
 # A search has converged within this share of a coordinate's size, which counts as at least
 # `_SMALLEST_SIZE` radii and at most one.
 _TOLERANCE, _SMALLEST_SIZE = 1e-6, 1e-3
+_SMALLEST_DECODED_SIZE = 0.03
 
 
 @jax.tree_util.register_dataclass
@@ -70,7 +71,7 @@ class Space:
     def without_logarithms(self) -> "Space":
         logs = self.coordinates.logarithms
         assert logs is not None
-        is_log, lower = logs.knee > 0, jnp.where(logs.knee > 0, logs.lowest, self.lower)
+        is_log, lower = logs.knee > 0, self.decoded_walls[0]
         return dataclasses.replace(
             self,
             lower=lower,
@@ -80,6 +81,31 @@ class Space:
             starts=None if self.starts is None else logs.decode(self.starts.T).T,
             coordinates=dataclasses.replace(self.coordinates, logarithms=None),
         )
+
+    @property
+    def decoded_walls(self) -> tuple[jax.Array, jax.Array]:
+        logs = self.coordinates.logarithms
+        lower = self.lower if logs is None else jnp.where(logs.knee > 0, logs.lowest, self.lower)
+        return lower, self.upper
+
+    def decoded_radius(self, x: jax.Array) -> jax.Array:
+        """How far a radius reaches from the decoded point `x`."""
+        logs = self.coordinates.logarithms
+        return self.radius if logs is None else self.radius * slope(logs.knee, x)
+
+    def size(self, x: jax.Array) -> jax.Array:
+        """Of each coordinate of a decoded point: its magnitude, as far as the box bears that out."""
+        radius = self.decoded_radius(x)
+        return jnp.clip(jnp.abs(x), _SMALLEST_DECODED_SIZE * radius, radius)
+
+    def differences(self, x: jax.Array, order: int = 1) -> jax.Array:
+        """Steps for one-sided differences at a decoded point. Two of them stay inside the box."""
+        (lower, upper), eps = self.decoded_walls, jnp.finfo(self.dtype).eps
+        width = jnp.maximum(eps ** (1 / (order + 1)) * self.size(x), 4 * eps * jnp.abs(x))
+        below, above = (x - lower) / 2, (upper - x) / 2
+        steps = jnp.where(above >= jnp.minimum(width, below), 1, -1).astype(self.dtype)
+        steps *= jnp.minimum(width, jnp.maximum(below, above))
+        return jnp.where(self.continuous, steps, 0)
 
     def in_radii(self, vector: jax.Array) -> jax.Array:
         return jnp.where(self.radius > 0, vector / self.radius, 0)

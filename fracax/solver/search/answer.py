@@ -7,7 +7,7 @@ from fracax.solver.methods import scheduler
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.numerics.trees import select, take
-from fracax.solver.search import racing
+from fracax.solver.search import optima, racing
 from fracax.solver.search.result import Result
 from fracax.solver.search.state import Search
 from fracax.solver.search.status import Convergence, Status
@@ -48,8 +48,19 @@ def conclude(search: Search) -> Result:
     if past is not None:
         past = past._replace(x=present(past.x), points=present(past.points))
     nfev, njev, nit, _ = counters
+    found = optima.summarize(search, point, value, success)
     return Result(
-        present(point), value, success, status, nfev, njev, nit, violation, past, convergence
+        present(point),
+        value,
+        success,
+        status,
+        nfev,
+        njev,
+        nit,
+        violation,
+        *found,
+        past,
+        convergence,
     )
 
 

@@ -20,9 +20,11 @@ class Counters(NamedTuple):
     def spent(self) -> jax.Array:
         return self.nfev + self.njev
 
-    def add(self, running: jax.Array, points: int, with_gradients: bool = False) -> "Counters":
+    def add(self, running: jax.Array, points: int) -> "Counters":
+        step = running.astype(jnp.int32)
+        return self._replace(nfev=self.nfev + step * points, nit=self.nit + step)
+
+    def add_gradient(self, running: jax.Array, cost: tuple[int, int]) -> "Counters":
         """Only a whole batch is an iteration."""
         step = running.astype(jnp.int32)
-        if with_gradients:
-            return self._replace(nfev=self.nfev + step * points, njev=self.njev + step * points)
-        return self._replace(nfev=self.nfev + step * points, nit=self.nit + step)
+        return self._replace(nfev=self.nfev + step * cost[0], njev=self.njev + step * cost[1])

@@ -41,6 +41,8 @@ class SearchOptions:
         swarm: `False` leaves the HMC particles alone. Needs `adapt=True`.
         leapfrog_steps: With `adapt=False`, the points of each trajectory; by default 100.
         step_size: With `adapt=False`, the leapfrog step in the units of `x`; by default 0.001.
+        optima: Also return this many distinct optima, in `result.optima`. Runs that cannot beat
+            the best are then finished too, which slows the search for that.
         history: Keep up to this many snapshots of the search in `result.history`.
     """
 
@@ -61,6 +63,7 @@ class SearchOptions:
     swarm: bool = True
     leapfrog_steps: int | None = None
     step_size: float | None = None
+    optima: int = 0
     history: int = 0
 
 
@@ -106,6 +109,10 @@ class RunOptions:
         if not seconds >= 0:
             raise ValueError(f"`max_seconds` must not be negative, got {seconds}.")
 
+    @property
+    def num_devices(self) -> int:
+        return 1 if self.mesh is None else self.mesh.size
+
 
 _TAKEN_BY = {SearchOptions: "stepwise.init", RunOptions: "stepwise.run"}
 
@@ -130,6 +137,7 @@ def takes(*kinds: type) -> Callable[[Function], Function]:
     def decorate(function: Any) -> Any:
         signature = inspect.signature(function)
         options = [p for kind in kinds for p in inspect.signature(kind).parameters.values()]
+        options = [option for option in options if option.name not in signature.parameters]
         own = list(signature.parameters.values())[:-1]
         function.__signature__ = signature.replace(parameters=own + options)
         rows = "".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kinds)

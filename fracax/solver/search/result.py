@@ -29,6 +29,20 @@ class History(NamedTuple):
     on_orbit: jax.Array
 
 
+class Optima(NamedTuple):
+    """Distinct optima along the first axis, the best first. That one is the result itself.
+
+    Attributes:
+        x: The points. NaN for those that were asked for but not found.
+        fun: Their values; infinite for those.
+        hits: How many independent runs ended at each.
+    """
+
+    x: Any
+    fun: jax.Array
+    hits: jax.Array
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class Result:
@@ -44,6 +58,8 @@ class Result:
         njev: Gradients evaluated. `nfev + njev` never exceeds `max_evals`.
         nit: Iterations, of one batch each.
         violation: The most by which `x` breaks a constraint; 0 if it is feasible.
+        hits: How many independent runs ended at `x`. With one, a better basin may well exist.
+        optima: `Optima`, if some were asked for.
         history: A `History`, if one was asked for.
     """
 
@@ -55,6 +71,8 @@ class Result:
     njev: jax.Array
     nit: jax.Array
     violation: jax.Array
+    hits: jax.Array
+    optima: Optima | None = dataclasses.field(repr=False)
     history: History | None = dataclasses.field(repr=False)
     _convergence: jax.Array = dataclasses.field(repr=False)
 

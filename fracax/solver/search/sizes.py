@@ -11,6 +11,7 @@ from fracax.solver.search.options import SearchOptions, static_count
 
 # Points held at once, times dimensions. The working arrays come to about ten times this.
 MAX_NUMBERS = 2**28
+MAX_OPTIMA = 256
 
 
 def choose_method(options: SearchOptions, dims: int, num_starts: int, devices: int) -> Method:
@@ -21,13 +22,18 @@ def choose_method(options: SearchOptions, dims: int, num_starts: int, devices: i
         raise ValueError("`categorical` needs `adapt=True` and `swarm=True`.")
     method = (_adaptive if options.adapt else _published)(options, dims, num_starts, devices)
     history = static_count("history", options.history, least=0)
-    held = method.swarm_size + method.batch_size + history * (method.batch_size + 1)
+    optima = static_count("optima", options.optima, least=0)
+    if optima and (options.stochastic or not (options.adapt and options.hmc)):
+        raise ValueError("`optima` needs `adapt=True`, `hmc=True` and a deterministic objective.")
+    if optima > MAX_OPTIMA:
+        raise ValueError(f"`optima` is {optima:,}, past the limit of {MAX_OPTIMA:,}.")
+    held = method.swarm_size + method.batch_size + 2 * optima + history * (method.batch_size + 1)
     if held * dims > MAX_NUMBERS:
         raise ValueError(
             f"{held:,} points of {dims:,} dimensions pass the limit of {MAX_NUMBERS:,} numbers. "
             "Lower `popsize` or `history`, or search fewer dimensions."
         )
-    return dataclasses.replace(method, stochastic=bool(options.stochastic))
+    return dataclasses.replace(method, stochastic=bool(options.stochastic), optima=optima)
 
 
 def usual_batch_size(dims: int) -> int:

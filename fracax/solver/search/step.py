@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from fracax.solver.methods import scheduler
+from fracax.solver.methods.archive import Archive
 from fracax.solver.numerics import random
 from fracax.solver.numerics.statistics import deviation, finite_mean
 from fracax.solver.numerics.trees import select
@@ -58,14 +59,17 @@ def _score(search: Search, points: jax.Array, outputs: Outputs) -> tuple[Search,
 def _learn(search: Search, evaluations: Evaluations) -> Search:
     running, is_first = search.running, search.counters.nit == 0
     incumbent, improved = search.incumbent.challenge(evaluations, running)
-    count, with_gradients = len(evaluations.scored.value), evaluations.gradients is not None
-    counters = search.counters.add(running, count, with_gradients)
+    if evaluations.gradients is None:
+        counters = search.counters.add(running, len(evaluations.scored.value))
+    else:
+        counters = search.counters.add_gradient(running, search.setup.method.cost_of_gradient)
     last = jnp.where(improved | is_first, counters.spent, counters.last_improvement)
     search = search._replace(incumbent=incumbent, counters=counters._replace(last_improvement=last))
     method = search.setup.method
     seats, archive = scheduler.update(method, search.seats, search.context, evaluations, improved)
-    floor = jnp.where(running, archive.converged_down_to, search.archive.converged_down_to)
-    return search._replace(seats=seats, archive=archive._replace(converged_down_to=floor))
+    # The result shows these, so they stand still once a problem has stopped.
+    floor, basins = select(running, archive[1:], search.archive[1:])
+    return search._replace(seats=seats, archive=Archive(archive.optima, floor, basins))
 
 
 def _propose(search: Search) -> Search:

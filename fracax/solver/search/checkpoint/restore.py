@@ -19,6 +19,7 @@ from fracax.solver.search.portable import confined, each_problem
 from fracax.solver.search.state import Search
 
 _ROUND_TRIP = 1e-13  # Through a logarithm.
+_BASINS = "archive.basins.table"  # Not in the earliest files.
 _KNEE = "setup.space.coordinates.logarithms.knee"
 # The arrays of the setup that make the problem, by the arguments that they come from.
 _PROBLEM = {
@@ -55,6 +56,7 @@ def describe(search: Search) -> dict[str, Any]:
         "`num_equalities`": method.num_equalities,
         "`stochastic`": setup.method.stochastic,
         "`history`": setup.history,
+        "`optima`": method.optima,
     }
 
 
@@ -89,7 +91,7 @@ def restore(like: Search, stored: Contents, path: str | os.PathLike) -> Search:
         if part == "seats" and inside[0] not in revisions:
             # The pending batch is a stored participant's.
             return np.zeros_like(fresh) if inside[1] == "turns" else fresh
-        if part == "setup":
+        if part == "setup" or (name == _BASINS and name not in stored.arrays):
             return fresh
         array = stored.arrays.get(name)
         if array is None or array.shape != fresh.shape:

@@ -14,11 +14,9 @@ from fracax.solver.methods import scheduler
 from fracax.solver.methods.adaptive.descent.bfgs import MAX_DENSE_DIMS
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.batching import mapped_like, unmapped
-from fracax.solver.numerics.derivatives import without_derivative
 from fracax.solver.numerics.program import Data
 from fracax.solver.numerics.trees import is_traced
 from fracax.solver.problem import objective
-from fracax.solver.search.answer import conclude
 from fracax.solver.search.options import RunOptions
 from fracax.solver.search.running import loop
 from fracax.solver.search.running.pieces import Pieces
@@ -26,34 +24,33 @@ from fracax.solver.search.setup import MAX_EVALS, Setup
 from fracax.solver.search.state import Search
 from fracax.solver.search.status import Status
 
-NO_DERIVATIVE = (
-    "The result of a search has no derivative. Apply `jax.lax.stop_gradient` to the result, or to "
-    "the search's inputs. The minimum's own derivative is that of `fun(stop_gradient(result.x))`."
-)
 
-
-def trace(setup: Setup, fun: Callable, options: RunOptions) -> tuple[objective.Form, list[Data]]:
-    if options.gradient and setup.method.stochastic:
+def trace(
+    setup: Setup, function: dict[str, Callable], options: RunOptions
+) -> tuple[Setup, objective.Traced]:
+    """`function` is `fun` or `residuals`, under that name. The setup learns what the trace shows."""
+    method = setup.method
+    if options.gradient and method.stochastic:
         raise ValueError(
             "`gradient=True` needs a deterministic objective for its line search. To follow a "
             "noisy gradient, use an Optax optimizer."
         )
-    size = setup.method.batch_size
-    if options.mesh is not None and size % options.mesh.size:
+    if method.batch_size % options.num_devices:
         raise ValueError(
-            f"A batch of {size} points does not split evenly among {options.mesh.size} devices. "
-            "Set `popsize` to a multiple of that."
+            f"A batch of {method.batch_size} points does not split evenly among "
+            f"{options.num_devices} devices. Set `popsize` to a multiple of that."
         )
-    functions = {"fun": fun, "constraints": options.constraints, "equalities": options.equalities}
+    named = function | {"constraints": options.constraints, "equalities": options.equalities}
+    functions = objective.Functions(named, options.args, setup.space, method.stochastic)
     with sharding.automatic_axes():
-        return objective.trace(
-            functions,
-            options.args,
-            setup.space,
-            stochastic=setup.method.stochastic,
-            gradient=options.gradient,
-            jacobian=setup.method.dims <= MAX_DENSE_DIMS,
-        )
+        traced = functions.trace(gradient=options.gradient, jacobian=method.dims <= MAX_DENSE_DIMS)
+    form = traced.form
+    return setup.with_method(
+        num_constraints=form.num_constraints,
+        num_equalities=form.num_equalities,
+        num_residuals=form.num_residuals,
+        cost_of_gradient=form.cost_of_gradient(method.dims),
+    ), traced
 
 
 def run(
@@ -61,27 +58,11 @@ def run(
     form: objective.Form,
     data: list[Data],
     options: RunOptions,
-    wrap: Callable[[Search], Any],
+    report: Callable[[Search], dict[str, Any]],
 ) -> Search:
-    """A `KeyboardInterrupt` gets the `result` so far, and a `state`, which is `wrap(search)`."""
-    if options.gradient:
-        search = search._replace(setup=search.setup.with_method(gradient=True))
-    changing = without_derivative(
-        lambda inputs: _run(inputs[0], inputs[1], form, options, wrap)[1:],
-        (search, data),
-        NO_DERIVATIVE,
-    )
-    return Search(search.setup, *changing)
-
-
-def _run(
-    search: Search,
-    data: list[Data],
-    form: objective.Form,
-    options: RunOptions,
-    wrap: Callable[[Search], Any],
-) -> Search:
-    setup = search.setup
+    """A `KeyboardInterrupt` gets the attributes that `report` makes of the search so far."""
+    setup = search.setup.with_method(gradient=True) if form.with_gradient else search.setup
+    search = search._replace(setup=setup)
     changing, outside_jit = _prepare(search, data, _Devices(options.mesh))
     search = Search(setup, *changing)
     advance, bar = loop.compiled(
@@ -100,11 +81,10 @@ def _run(
     try:
         return pieces.run()
     except KeyboardInterrupt as error:
-        search = pieces.paused(Status.INTERRUPTED)
-        vars(error).update(result=unmapped(conclude(search)), state=unmapped(wrap(search)))
-        error.add_note(
-            "The best point so far is in this exception's `result`, and the search in its `state`."
-        )
+        attributes = report(pieces.paused(Status.INTERRUPTED))
+        vars(error).update({name: unmapped(value) for name, value in attributes.items()})
+        state = ", and the search in its `state`" * ("state" in attributes)
+        error.add_note(f"The best point so far is in this exception's `result`{state}.")
         raise
     finally:
         if bar is not None:

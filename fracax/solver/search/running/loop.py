@@ -35,7 +35,7 @@ def compiled(
     @jax.jit
     @sharding.automatic
     def advance(search: Search, data: list[Data], limit: jax.Array) -> tuple[tuple, jax.Array]:
-        objective = Objective(form, data, search.setup.space.coordinates, chunk_size, mesh)
+        objective = Objective(form, data, search.setup.space, chunk_size, mesh)
         search = _loop(search, objective, form.with_gradient is not None, bar, limit)
         return search[1:], _is_running(search)
 

@@ -64,7 +64,7 @@ class Pieces:
                 running = self._step(steps)
                 taken = time.perf_counter() - before
                 pace = max(max(taken - self._overhead, taken / 4) / steps, least_pace)
-                if self._options.gradient and not total:
+                if self._search.setup.method.gradient and not total:
                     least_pace = pace  # A piece of single points says nothing about batches.
                 total += steps
                 stop = callback is not None and bool(callback(unmapped(conclude(self._search))))

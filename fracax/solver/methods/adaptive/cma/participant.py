@@ -9,10 +9,12 @@ from fracax.solver.methods.adaptive.cma import lagrangian, restarts
 from fracax.solver.methods.adaptive.cma.distribution import Distribution, learn, rank
 from fracax.solver.methods.adaptive.cma.termination import Trend, observe
 from fracax.solver.methods.archive import Archive
+from fracax.solver.methods.basins import Ending
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.numerics.batching import when
 from fracax.solver.numerics.packing import join
 from fracax.solver.problem.evaluation import Evaluations
+from fracax.solver.problem.ranking import Scored, best_of
 
 # Its claim rises when it improves the best point, then fades over evaluations for each dimension.
 _CLAIM, _BONUS, _FADE = 1.0, 9.0, 20.0
@@ -76,7 +78,7 @@ class Cma(Participant):
         archive = context.archive.confirm(verdict.converged, context.best, _LUCK * verdict.scatter)
         run, archive = when(
             verdict.is_over,
-            lambda ended: self._restart(*ended, context),
+            lambda ended: self._restart(*ended, context, batch, verdict.is_at_optimum),
             (Run(distribution, multipliers, join(observed), plan), archive),
         )
         return state._replace(run=run), archive
@@ -92,8 +94,20 @@ class Cma(Participant):
         multipliers = jnp.zeros(count, float) if count else None
         return Run(distribution, multipliers, jnp.stack(Trend.new()), jnp.stack(plan))
 
-    def _restart(self, ended: Run, archive: Archive, context: Context) -> tuple[Run, Archive]:
-        trend, plan = Trend(*ended.trend), restarts.Plan(*ended.plan)
+    def _restart(
+        self,
+        ended: Run,
+        archive: Archive,
+        context: Context,
+        batch: Scored,
+        is_at_optimum: jax.Array,
+    ) -> tuple[Run, Archive]:
+        trend, plan, last = Trend(*ended.trend), restarts.Plan(*ended.plan), best_of(batch)
+        if last.violation is not None:
+            is_at_optimum &= last.violation == 0
+        is_independent = (plan.kind == restarts.ANYWHERE) | (plan.kind == restarts.WIDE)
+        value = jnp.where(is_at_optimum, last.value, jnp.inf)
+        archive = archive.record(context.space, Ending(last.point, value, is_independent, True))
         # A whole run around the best point that finds nothing better has converged there too.
         in_vain = (plan.kind == restarts.POLISH) & (context.best.value == plan.value_to_beat)
         archive = archive.add(ended.distribution.mean, trend.level)

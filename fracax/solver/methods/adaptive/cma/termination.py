@@ -41,6 +41,7 @@ class Verdict(NamedTuple):
     is_over: jax.Array
     converged: jax.Array  # At the best point of the whole search.
     scatter: jax.Array  # How much its latest values differ.
+    is_at_optimum: jax.Array  # Whether that is the best one or not.
 
 
 def observe(
@@ -66,14 +67,17 @@ def observe(
     progress = (top < trend.lowest) | (level < trend.lowest_level)
     differences, trailing = jnp.abs(quartile - top), lowest - best.value
     # Not the search's best: a descent may reach far below a run that would still pass it.
-    behind = lowest - jnp.maximum(best.value, context.archive.optima.value.min())
+    cutoff = context.archive.cutoff(best.value)
+    behind = lowest - jnp.maximum(cutoff, context.archive.optima.value.min())
     if batch.violation is not None:
         # Values may have to rise to become feasible, so narrowing counts as progress instead.
         log_size = jnp.sum(jnp.log(jnp.where(space.radius > 0, deviations, 1))).astype(float)
         progress = improved | (log_size < narrowest)
         narrowest, lowest = jnp.minimum(narrowest, log_size), top
         differences = jnp.maximum(differences, at(max(1, count // 4), merit) - at(0, merit))
-        trailing = behind = jnp.where(best.violation == 0, top - best.value, 0)
+        trailing, behind = (
+            jnp.where(best.violation == 0, top - v, 0) for v in (best.value, cutoff)
+        )
 
     rounding, scatter = 2 * jnp.finfo(float).eps * jnp.abs(top), differences + (top - lowest)
     is_flat, is_hopeless = differences <= rounding, _HOPELESS * scatter < behind
@@ -103,5 +107,5 @@ def observe(
         is_narrow = jnp.all(integer | (deviations <= limits))
         is_narrow &= has_stalled | jnp.any(~integer & (space.radius > 0))
     is_at_best = jnp.abs(trailing) <= _HOPELESS * (scatter + rounding)
-    converged = ((has_settled & is_flat) | is_narrow) & is_at_best & (scatter < jnp.inf)
-    return trend, Verdict(is_over, converged, scatter)
+    is_at_optimum = ((has_settled & is_flat) | is_narrow) & (scatter < jnp.inf)
+    return trend, Verdict(is_over, is_at_optimum & is_at_best, scatter, is_at_optimum)

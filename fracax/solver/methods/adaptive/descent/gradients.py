@@ -39,7 +39,7 @@ class GradientDescent(Participant):
     uses_gradients = True
 
     def applies(self) -> bool:
-        return self.method.gradient and not sqp.follows_constraints(self.method)
+        return self.method.follows_gradient and not sqp.follows_constraints(self.method)
 
     def init(self, context: Context) -> State:
         at_rest = leapfrog.launch(context, jnp.array(True))._replace(steps_left=jnp.int32(0))

@@ -39,7 +39,7 @@ class Jacobians(Local):
     def learn(self, run: Run, context: Context, evaluations: Evaluations) -> tuple[Run, Verdict]:
         space, last, progress = context.space, run.line, Progress(*run.progress)
         point, outputs = evaluations.scored.point[:, 0], sqp.outputs_of(evaluations)
-        slopes = self._slopes(evaluations) * space.radius[None]
+        slopes = sqp.slopes_of(self.method, evaluations, space)
         merit, is_first = last.merits(outputs)[0], progress.age == 0
         moved = (merit < last.merit) & jnp.isfinite(slopes).all()
 
@@ -58,9 +58,3 @@ class Jacobians(Local):
         gain = jnp.abs(last.merit - line.merit) - line.slope
         is_over = is_stuck | is_futile(context, line.merit, gain, progress.age)
         return run, Verdict(is_over, line.origin, line.outputs[0])
-
-    def _slopes(self, evaluations: Evaluations) -> jax.Array:
-        """A row for each output. An equality is two of them."""
-        assert evaluations.gradients is not None
-        rows = evaluations.gradients.T.astype(float)
-        return jnp.concatenate([rows, -rows[1 + self.method.num_constraints :]])

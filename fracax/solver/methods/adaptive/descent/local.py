@@ -42,7 +42,7 @@ class Local(abc.ABC):
 def is_futile(context: Context, value: jax.Array, gain: jax.Array, age: jax.Array) -> jax.Array:
     """For a descent at `value` after `age` iterations, which gains that much in each."""
     best = context.best
-    is_hopeless = _HOPELESS * gain < value - best.value
+    is_hopeless = _HOPELESS * gain < value - context.archive.cutoff(best.value)
     if best.violation is not None:
         is_hopeless &= best.violation == 0
     return is_hopeless | (age > _MOST_ITERATIONS + _ITERATIONS_PER_DIMENSION * context.space.dims)

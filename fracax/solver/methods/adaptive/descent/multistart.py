@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from fracax.solver.methods.adaptive.descent.differences import Differences
 from fracax.solver.methods.adaptive.descent.restarts import FRESH_REACH, FRESH_WIDTH
 from fracax.solver.methods.archive import Archive
+from fracax.solver.methods.basins import Ending
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.numerics import random
 from fracax.solver.numerics.batching import when
@@ -45,11 +46,23 @@ class Multistart(Participant):
     ) -> tuple[Any, Archive]:
         def learn(run: Any, seed: random.Seed, lanes: jax.Array) -> Any:
             run, verdict = self._local.learn(run, context, take(evaluations, lanes))
-            return when(verdict.is_over, lambda _: self._begin(context, seed), run)
+            value = jnp.where(verdict.is_over, verdict.value, jnp.inf)
+            run = when(verdict.is_over, lambda _: self._begin(context, seed), run)
+            return run, verdict.point, value
+
+        def record(carry: tuple[Archive, jax.Array]) -> tuple[Archive, jax.Array]:
+            archive, values = carry
+            lane = jnp.argmin(values)
+            ending = Ending(points[lane], values[lane], True, False)
+            return archive.record(context.space, ending), values.at[lane].set(jnp.inf)
 
         lanes = jnp.arange(self._count * self._local.method.batch_size, dtype=jnp.int32)
-        runs = jax.vmap(learn)(state, self._seeds(context), lanes.reshape(self._count, -1))
-        return runs, context.archive
+        lanes = lanes.reshape(self._count, -1)
+        runs, points, values = jax.vmap(learn)(state, self._seeds(context), lanes)
+        archive, _ = jax.lax.while_loop(
+            lambda carry: carry[1].min() < jnp.inf, record, (context.archive, values)
+        )
+        return runs, archive
 
     @property
     def _local(self) -> Differences:

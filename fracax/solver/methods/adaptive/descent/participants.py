@@ -6,7 +6,7 @@ from fracax.solver.methods.adaptive.descent.jacobians import Jacobians
 from fracax.solver.methods.adaptive.descent.local import Local
 from fracax.solver.methods.adaptive.descent.quadratic import Quadratic
 from fracax.solver.methods.adaptive.descent.restarts import Restarted
-from fracax.solver.methods.adaptive.descent.shaking import Shaken
+from fracax.solver.methods.adaptive.descent.shaking import with_shaking
 
 
 class ModelDescent(Restarted):
@@ -30,7 +30,7 @@ class DifferenceDescent(Restarted):
 
     @property
     def local(self) -> Local:
-        return _with_shaking(Differences(self.method))
+        return with_shaking(Differences(self.method))
 
 
 class JacobianDescent(Restarted):
@@ -38,12 +38,8 @@ class JacobianDescent(Restarted):
     uses_gradients = True
 
     def applies(self) -> bool:
-        return self.method.gradient and sqp.follows_constraints(self.method)
+        return self.method.follows_gradient and sqp.follows_constraints(self.method)
 
     @property
     def local(self) -> Local:
-        return _with_shaking(Jacobians(self.method))
-
-
-def _with_shaking(local: Local) -> Local:
-    return Shaken(local.method, local) if local.method.num_equalities else local
+        return with_shaking(Jacobians(self.method))

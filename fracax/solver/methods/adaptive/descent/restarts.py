@@ -13,6 +13,7 @@ import jax.numpy as jnp
 
 from fracax.solver.methods.adaptive.descent.local import Local, Verdict
 from fracax.solver.methods.archive import Archive
+from fracax.solver.methods.basins import Ending
 from fracax.solver.methods.participant import Context, Participant
 from fracax.solver.numerics.batching import when
 from fracax.solver.numerics.packing import Number, as_floats
@@ -26,6 +27,7 @@ _FIRST_WIDTH, FRESH_WIDTH, _POLISH_WIDTH = 0.4, 0.1, 0.01
 _FIRST_REACH, FRESH_REACH = 0.1, 0.8
 # A rest lasts this many times the descent, and that much more for each miss in a row.
 _REST, _REST_AFTER_MISS, _LONGEST_REST = 4.0, 2.0, 14.0
+_REST_FOR_OPTIMA = 0.1  # Of that, since each descent may find one.
 # Two points are the same within this many tolerances, or this many radii if their values are.
 _SAME_POINT, _SAME_FLOOR = 10.0, 0.01
 _LEAST_BUDGET = 4  # For each dimension. With less, differences would not get past their first step.
@@ -89,13 +91,18 @@ class Restarted(Participant):
         misses = jnp.where(is_hit, 0, plan.misses + 1)
         rest = jnp.minimum(_REST + _REST_AFTER_MISS * misses, _LONGEST_REST)
         rest = jnp.where(verdict.is_rugged, _LONGEST_REST, rest) * plan.turns
+        rest *= _REST_FOR_OPTIMA if self.method.optima > 1 else 1
         rest *= len(evaluations.scored.value) / self.method.batch_size
         # On a coarse grid, so that the problems of a `vmap` descend together.
         resume = context.nit + 1 + rest.astype(jnp.int32)
         resume |= 2**28 - 1 >> jax.lax.clz(resume)
         converged = verdict.is_over & _agrees(verdict, state.rival, plan.value_to_beat, space)
+        is_independent = jnp.isfinite(state.rival[0]) | (plan.value_to_beat == jnp.inf)
+        ends_inside = verdict.is_over & (evaluations.max_violation.min() == 0)
+        value = jnp.where(ends_inside, verdict.value, jnp.inf)
+        archive = context.archive.record(space, Ending(verdict.point, value, is_independent, False))
         plan = select(verdict.is_over, Plan(resume.astype(float), 0, best.value, misses), plan)
-        return State(run, as_floats(plan), state.rival), context.archive.confirm(converged, best)
+        return State(run, as_floats(plan), state.rival), archive.confirm(converged, best)
 
     def _restart(self, state: State, context: Context) -> State:
         space, plan, best = context.space, Plan(*state.plan), context.best

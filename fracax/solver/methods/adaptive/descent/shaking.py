@@ -79,3 +79,7 @@ class Shaken(Local):
         slopes = jnp.where(is_free[None], run.descent.line.slopes[first : first + count], 0)
         step = jnp.linalg.lstsq(slopes, (below - above) / 2)[0].astype(space.dtype)
         return run.centre + _GAIN * space.radius * jnp.nan_to_num(step)
+
+
+def with_shaking(local: Local) -> Local:
+    return Shaken(local.method, local) if local.method.num_equalities else local

@@ -99,6 +99,13 @@ def outputs_of(evaluations: Evaluations) -> jax.Array:
     return values if inequalities is None else jnp.concatenate([values, inequalities])
 
 
+def slopes_of(method: Method, evaluations: Evaluations, space: Space) -> jax.Array:
+    """From a lone point's gradients. An equality is two rows."""
+    assert evaluations.gradients is not None
+    rows = evaluations.gradients.T.astype(float) * space.radius[None]
+    return jnp.concatenate([rows, -rows[1 + method.num_constraints :]])
+
+
 def first_curvatures(space: Space, slopes: jax.Array, measured: jax.Array) -> jax.Array:
     """Positive, and high enough that a step stays within the starting region's width."""
     curvatures = jnp.maximum(jnp.abs(measured), jnp.abs(slopes) / 2)
