@@ -51,6 +51,7 @@ bench-quality: .venv/bench.installed
 	$(BENCH).golomb
 	$(BENCH).bbob
 	$(BENCH).cec
+	$(BENCH).fits
 	$(BENCH).tuning
 	$(BENCH).swarm_training
 

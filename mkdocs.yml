@@ -4,8 +4,8 @@ theme:
   font: false
 nav:
   - index.md
-  - Guides: [optimizers.md, solver.md, minimize.md, stepwise.md, swarm-loss.md, devices.md, examples.md, migrating.md]
-  - Results: [bbob.md, tuning.md, problems.md, papers.md, performance.md]
+  - Guides: [optimizers.md, solver.md, fitting.md, minimize.md, stepwise.md, swarm-loss.md, devices.md, examples.md, migrating.md]
+  - Results: [bbob.md, fit-results.md, tuning.md, problems.md, papers.md, performance.md]
   - Reference: [api.md, algorithm.md, architecture.md]
 markdown_extensions:
   - pymdownx.superfences

@@ -24,8 +24,8 @@ import resnet18
 from benchmarks import torch_models
 from benchmarks.optimizers import NU, RATE, TORCH_DEVICE, foreach, torch_finished
 from benchmarks.report import publish, race
-from models import bert, gan
-from models.resnet import ResNet18
+from fracax.models import Bert, BertConfig, ResNet18
+from models import gan, pretraining
 
 Steps = dict[str, Callable[[], Any]]
 KEY, RNG = jax.random.key(0), np.random.default_rng(0)
@@ -61,7 +61,9 @@ class Looping:
 
 def resnet_steps(batch: int = 32) -> Steps:
     split = Split(IMAGES, LABELS)
-    trainer = Trainer(ResNet18(1, 10, rngs=nnx.Rngs(0)), split, split, batch)
+    trainer = Trainer(
+        ResNet18(10, channels=1, small_images=True, rngs=nnx.Rngs(0)), split, split, batch
+    )
     steps: Steps = {}
     for name in ("adam", "fadam", "swarm", "swarm-paper"):
         method = resnet18.build_method(name, RATE, NU)
@@ -74,31 +76,28 @@ def resnet_steps(batch: int = 32) -> Steps:
 
 
 def bert_steps() -> Steps:
-    sizes = {
-        "vocab_size": 30522,
-        "hidden_size": 768,
-        "num_hidden_layers": 12,
-        "num_attention_heads": 12,
-    }
-    sizes |= {"intermediate_size": 3072, "max_position_embeddings": 512}
-    config = bert.Config(**sizes, hidden_dropout_prob=0.1, attention_probs_dropout_prob=0.1)
     sentences = [" ".join(map(str, RNG.integers(1000, size=30))) for _ in range(20)]
-    batch = text.Pairs(sentences, text.word_tokenizer(sentences), 64).batch(RNG, 8)
+    batch = text.Pairs(sentences, text.WordTokenizer(sentences), 64).batch(RNG, 8)
     steps: Steps = {}
     for name, nu in {"adam": 1, "fadam": NU}.items():
-        model, optimizer = bert.Bert(config, nnx.Rngs(0)), fracax.fadam(RATE, nu)
+        model, optimizer = (
+            Bert(BertConfig(), pretraining=True, rngs=nnx.Rngs(0)),
+            fracax.fadam(RATE, nu),
+        )
         state = model, optimizer.init(model)
         steps[name] = Looping(bert_pretrained.compile_step(optimizer), state, batch, KEY)
 
-    theirs = transformers.BertForPreTraining(transformers.BertConfig(**sizes))  # type: ignore[arg-type]
-    update, inputs = torch_update(theirs), bert.Batch(*(tensor(a).long() for a in batch))
+    theirs = transformers.BertForPreTraining(transformers.BertConfig())
+    update, inputs = torch_update(theirs), pretraining.Batch(*(tensor(a).long() for a in batch))
 
     def step() -> None:
         # As in ours, only the masked positions go through the token head.
         states = theirs.bert(inputs.tokens, inputs.present, inputs.segments)
         masked = states.last_hidden_state.take_along_dim(inputs.positions[..., None], 1)
         tokens, sentences = theirs.cls(masked, states.pooler_output)
-        loss = functools.partial(torch.nn.functional.cross_entropy, ignore_index=bert.IGNORED)
+        loss = functools.partial(
+            torch.nn.functional.cross_entropy, ignore_index=pretraining.IGNORED
+        )
         update(
             loss(tokens.flatten(0, 1), inputs.labels.ravel()) + loss(sentences, inputs.is_random)
         )
@@ -122,7 +121,7 @@ def gan_steps(batch: int = 32) -> Steps:
     )
 
     def fake() -> torch.Tensor:
-        return generator(torch.randn(batch, gan.NOISE, device=TORCH_DEVICE)).sigmoid()
+        return generator(torch.randn(batch, 100, device=TORCH_DEVICE)).sigmoid()
 
     def run() -> None:
         for index in torch.randint(len(images), (GAN_STEPS, batch)):

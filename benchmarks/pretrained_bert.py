@@ -9,12 +9,13 @@ import numpy as np
 import torch
 import transformers
 
-from models import bert, bert_files
+from fracax.models import Bert, Tokenizer
+from models import pretraining
 
 
-def largest_difference(folder: Path, batch: bert.Batch) -> float:
+def largest_difference(folder: str | Path, batch: pretraining.Batch) -> float:
     """Over the masked tokens' logits, the next-sentence logits and the loss."""
-    rows, slots = np.nonzero(batch.labels != bert.IGNORED)
+    rows, slots = np.nonzero(batch.labels != pretraining.IGNORED)
     labels = np.full(batch.tokens.shape, -100)
     labels[rows, batch.positions[rows, slots]] = batch.labels[rows, slots]
     inputs = {
@@ -29,12 +30,15 @@ def largest_difference(folder: Path, batch: bert.Batch) -> float:
         theirs = model(**{name: torch.tensor(value).long() for name, value in inputs.items()})
     tokens = np.take_along_axis(theirs.prediction_logits.numpy(), batch.positions[..., None], 1)
     expected = tokens, theirs.seq_relationship_logits.numpy(), theirs.loss.numpy()
-    ours = jax.jit(lambda m: (*m(batch), sum(bert.losses(m, batch))))(bert_files.load(folder)[0])
+    run = jax.jit(lambda m: (*pretraining.logits(m, batch), sum(pretraining.losses(m, batch))))
+    ours = run(Bert.from_pretrained(folder))
     return float(np.max([np.abs(a - b).max() for a, b in zip(ours, expected, strict=True)]))
 
 
 if __name__ == "__main__":
-    folder = bert_files.locate("google-bert/bert-base-uncased")
+    folder = "google-bert/bert-base-uncased"
     sentences = text.read_sentences(text.DIALOGUE, "utf-8")
-    batch = text.Pairs(sentences, bert_files.load(folder)[1], 32).batch(np.random.default_rng(0), 6)
+    batch = text.Pairs(sentences, Tokenizer.from_pretrained(folder), 32).batch(
+        np.random.default_rng(0), 6
+    )
     print(f"Largest difference: {largest_difference(folder, batch):.1e}")

@@ -68,6 +68,7 @@ def main() -> None:
     ]
     traced = optax.inject_hyperparams(fracax.fadam, hyperparam_dtype=jnp.float32)(RATE, NU)
     rows += [
+        update_row("RMS basis", fracax.fadam(RATE, NU, basis="rms")),
         update_row("Parameter basis", fracax.fadam(RATE, NU, basis="parameter")),
         update_row("Step basis", fracax.fadam(RATE, NU, basis="step")),
         update_row("bfloat16", fadam, dtype=jnp.bfloat16),

@@ -15,11 +15,12 @@ import optax
 from flax import nnx
 from matplotlib.axes import Axes
 
-from models.bert import Batch, Bert, Config, losses
+from fracax.models import Bert, BertConfig
+from models.pretraining import Batch, losses
 
 # Width, layers and heads.
 SIZES = {"tiny": (32, 1, 2), "small": (64, 2, 4), "paper": (768, 6, 12)}
-ORDERS = [0.3, 0.65, 1.0, 1.35, 1.7, 1.9]
+ORDERS = [0.3, 0.65, 1.0, 1.25, 1.35, 1.5, 1.7, 1.9]
 RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0]
 PAIRS, LENGTH = 6, 32
 
@@ -28,12 +29,12 @@ PAIRS, LENGTH = 6, 32
 class Memorize:
     """An `Experiment` on one batch. It keeps the final loss."""
 
-    config: Config
+    config: BertConfig
     optimizer: str
     basis: str
 
     def init(self, setting: Setting, key: jax.Array) -> tuple:
-        model = Bert(self.config, nnx.Rngs(key))
+        model = Bert(self.config, pretraining=True, rngs=nnx.Rngs(key))
         return model, self._optimizer(setting).init(model)
 
     def step(self, state: tuple, setting: Setting, key: jax.Array, batch: Batch) -> tuple:
@@ -56,10 +57,10 @@ def final_losses(outcome: Outcome) -> np.ndarray:
 def run(args: argparse.Namespace) -> list[report.Row]:
     """Rates are chosen on a seed of their own. A cell of the table is the median final loss."""
     sentences = text.read_sentences(args.dialogue, args.encoding)
-    pairs = text.Pairs(sentences, text.word_tokenizer(sentences), LENGTH)
+    pairs = text.Pairs(sentences, text.WordTokenizer(sentences), LENGTH)
     batch = pairs.batch(np.random.default_rng(args.seed), PAIRS)
     width, layers, heads = SIZES[args.size]
-    config = Config(pairs.vocabulary, width, layers, heads, 4 * width, LENGTH)
+    config = BertConfig(pairs.vocabulary, width, layers, heads, 4 * width, LENGTH)
     print(f"BERT with {layers} layer(s) of width {width}, {args.steps} steps, {args.seeds} seed(s)")
 
     kinds = ["paper's", "tuned"] if args.rates else ["paper's"]

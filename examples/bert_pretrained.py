@@ -1,11 +1,10 @@
 """Continues a pretrained BERT's training on a text file, and reports the held-out loss."""
 
 import argparse
-import itertools
 import math
 from collections.abc import Callable
 
-from common import report, text
+from common import options, report, text
 from common.optimizers import FRACTIONAL
 from common.options import InputError
 
@@ -16,8 +15,8 @@ import optax
 from flax import nnx
 from tqdm.auto import tqdm
 
-from models import bert_files
-from models.bert import IGNORED, Batch, Bert, losses
+from fracax.models import Bert, Tokenizer
+from models.pretraining import IGNORED, Batch, losses
 
 HELD_OUT_PAIRS, CHECKS, LEAST_SENTENCES = 64, 5, 10
 
@@ -48,8 +47,9 @@ def run(args: argparse.Namespace) -> list[report.Row]:
         )
     if args.batch_size < 2:
         raise InputError("--batch-size must be at least 2, for a true and a random pair.")
-    source = bert_files.locate(args.model)
-    model, tokenizer = bert_files.load(source)
+    with options.as_input_error():
+        model = Bert.from_pretrained(args.model, pretraining=True)
+        tokenizer = Tokenizer.from_pretrained(args.model)
     if not 5 <= args.length <= (most := model.config.max_position_embeddings):
         raise InputError(f"--length must be from 5 to {most} for this model.")
     cut = len(sentences) - max(3, len(sentences) // 10)
@@ -85,8 +85,5 @@ def run(args: argparse.Namespace) -> list[report.Row]:
     ax.legend()
     report.save_figure(args.output / "held-out.png", figure)
     report.save_rows(args.output / "held-out.csv", rows)
-    # A new folder each time: an earlier model may have taken hours.
-    folder = next(f for n in itertools.count(1) if not (f := args.output / f"model-{n}").exists())
-    bert_files.save(model, source, folder)
-    print(f"Saved {folder}")
+    report.save_model(args.output, model, tokenizer)
     return rows

@@ -1,4 +1,4 @@
-"""Trains the fractional paper's GAN on MNIST, or with --compare repeats its comparison."""
+"""Trains a GAN on MNIST, or with --compare repeats the fractional paper's comparison."""
 
 import argparse
 from collections.abc import Sequence
@@ -10,12 +10,13 @@ from common.sweep import Outcome, Setting, Sweep, grid
 import matplotlib.pyplot as plt
 import numpy as np
 
-from models.gan import SIDE, Gan
+from fracax.models.gan import SIDE
+from models.gan import SAMPLES, Gan
 from models.judge import Judge, Score
 
 # Order 1 is plain SGD and plain Adam.
-ORDERS = {"fsgd": [1.0, 1.9], "fadam": [1.0, 0.1, 0.3, 0.7, 0.9, 1.9]}
-RATES = [3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1]
+ORDERS = {"fsgd": [1.0, 1.25, 1.5, 1.9], "fadam": [1.0, 0.1, 0.3, 0.7, 0.9, 1.25, 1.5, 1.9]}
+RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0]
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -23,21 +24,23 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     options.add_data(parser, [name for name in data.NAMES if "mnist" in name])
     add = parser.add_argument
     add("--optimizer", choices=FRACTIONAL, default="fadam", help="of a single run")
-    add("--nu", type=options.order, default=0.9, help="the order of a single run")
+    add("--nu", type=options.order, default=1.25, help="the order of a single run")
     add("--learning-rate", type=options.positive, default=PAPER_RATE, help="of a single run")
     add("--basis", choices=BASES, default="gradient", help="Algorithm 1 has `parameter`")
+    add("--networks", choices=["convolutional", "paper"], help="--compare takes the paper's")
+    add("--b1", type=options.fraction, default=0.5, help="Adam's momentum; the paper has 0.9")
     add("--minimax", action="store_true", help="Algorithm 1's generator loss, which saturates")
     add(
         "-k", "--discriminator-steps", type=options.count, default=1, help="for each generator step"
     )
-    add("--steps", type=options.count, default=40_000, help="of the generator")
+    add("--steps", type=options.count, default=16_000, help="of the generator")
     add("--batch-size", type=options.count, default=32, help="real images in each step")
     add("--judge-steps", type=options.count, default=3000, help="to train the scoring classifier")
-    add("--compare", action="store_true", help="the paper's eight settings")
+    add("--compare", action="store_true", help="the paper's settings, and more orders")
     add("--runs", type=options.count, default=30, help="of each setting at the paper's rate")
     add("--tuned-runs", type=options.count, default=6, help="of each setting at its best rate")
     add("--rates", type=options.positive, nargs="+", default=RATES, help="to choose that from")
-    quick = {"steps": 3000, "judge_steps": 1000, "runs": 2, "tuned_runs": 1, "rates": RATES[1::2]}
+    quick = {"steps": 3000, "judge_steps": 1000, "runs": 2, "tuned_runs": 1, "rates": RATES[2::2]}
     return options.parse(parser, arguments, dataset="mnist-5k", **quick)
 
 
@@ -52,15 +55,17 @@ class Study:
             raise options.InputError(f"The GAN needs grey {SIDE}x{SIDE} images, not {shape}.")
         self.judge = Judge(self.train, test, args.judge_steps)
         self.runs: list[report.Row] = []
-        real = self.train.images[:500]
+        real = test.images[:SAMPLES]
         noise = np.random.default_rng(args.seed).integers(256, size=real.shape, dtype=np.uint8)
         print(f"The classifier's test accuracy is {self.judge.accuracy:.1%}. Its marks:")
-        marks = {"real": self.judge(real), "noise": self.judge(noise)}
+        marks = {"held out": self.judge(real), "noise": self.judge(noise)}
         print(report.table([{"images": name, **mark._asdict()} for name, mark in marks.items()]))
 
     def sweep(self, optimizer: str) -> Sweep:
         args = self.args
-        gan = Gan(optimizer, args.basis, args.batch_size, args.discriminator_steps, args.minimax)
+        is_convolutional = args.networks != "paper" if args.networks else not args.compare
+        rules = args.discriminator_steps, args.minimax, is_convolutional, args.b1
+        gan = Gan(optimizer, args.basis, args.batch_size, *rules)
         return Sweep(gan, self.train.images, args.steps)
 
     def run(self, sweep: Sweep, settings: Setting, optimizer: str) -> tuple[Outcome, np.ndarray]:
@@ -83,7 +88,8 @@ def train_one(study: Study) -> list[report.Row]:
     figure, (left, right) = plt.subplots(1, 2, figsize=(11, 5.5), layout="constrained")
     title = f"{args.optimizer}, order {args.nu}" + ", diverged" * bool(outcome.diverged[0])
     report.draw_images(left, outcome.kept[0, :100] / 255, 10, title)
-    report.draw_curves(right, {"discriminator": outcome.losses[0]}, "Step", "Loss")
+    means = [part.mean() for part in np.array_split(outcome.losses[0], min(100, args.steps))]
+    report.draw_curves(right, {"discriminator": means}, "Share of the run, %", "Loss")
     report.save_figure(args.output / "samples.png", figure)
     return study.runs
 
@@ -91,7 +97,7 @@ def train_one(study: Study) -> list[report.Row]:
 def compare(study: Study) -> list[report.Row]:
     """At the paper's rate, and at the rate with the least Fréchet distance on a seed of its own."""
     args, rows = study.args, []
-    figure, axes = plt.subplots(4, 4, figsize=(11, 10), layout="constrained")
+    figure, axes = plt.subplots(4, 6, figsize=(15, 9.6), layout="constrained")
     panels = iter(axes.flat)
     for optimizer, orders in ORDERS.items():
         sweep = study.sweep(optimizer)

@@ -18,7 +18,7 @@ import optax
 from flax import nnx
 
 import fracax
-from models.resnet import ResNet18
+from fracax.models import ResNet18
 
 # Each optimizer's customary rate; none is tuned.
 RATES = {"adagrad": 1e-2, "adadelta": 1.0, "fadadelta": 1.0, "fsgd": 1e-2}
@@ -62,7 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> list[report.Row]:
     train, test = (
         split.take(slice(args.images)) for split in data.load(args.dataset, args.data_dir)
     )
-    model = ResNet18(train.images.shape[-1], data.CLASSES, args.width, rngs=nnx.Rngs(args.seed))
+    sizes = {"channels": train.images.shape[-1], "width": args.width}
+    model = ResNet18(data.CLASSES, **sizes, small_images=True, rngs=nnx.Rngs(args.seed))
     trainer = Trainer(model, train, test, args.batch_size)
     size = optax.tree.size(nnx.state(model, nnx.Param))
     print(

@@ -74,7 +74,8 @@ def correlations(result: FitResult, *, ax: Axes | None = None) -> Axes:
     """Draws the correlations of a fit's parameters. One with no finite error bar stays blank."""
     _require_one_problem(result)
     ax, matrix = ax or plt.subplots(layout="constrained")[1], np.asarray(result.correlation)
-    ax.figure.colorbar(ax.imshow(matrix, "RdBu_r", vmin=-1, vmax=1), ax=ax, label="Correlation")
+    image = ax.imshow(matrix, "RdBu_r", aspect="auto", vmin=-1, vmax=1)
+    ax.figure.colorbar(image, ax=ax, label="Correlation")
     if len(matrix) <= _MOST_LABELS:
         names = list(map(_as_text, result.names))
         ax.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")

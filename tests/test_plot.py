@@ -1,6 +1,7 @@
 """What the pictures contain."""
 
 import jax
+import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""`least_squares` on NIST's problems, many spectra and ODEs, and how far its errors and hits hold."""
+"""`least_squares` on NIST's problems, spectra and ODEs, and how far its errors and hits hold."""
 
 import argparse
 import subprocess

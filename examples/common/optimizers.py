@@ -18,4 +18,4 @@ FRACTIONAL: dict[str, Callable[..., optax.GradientTransformation]] = {
     "fadadelta": fracax.fadadelta,
 }
 PAPER_RATE = 1e-3
-BASES = ("gradient", "parameter", "step")
+BASES = ("gradient", "rms", "parameter", "step")

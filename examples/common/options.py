@@ -1,9 +1,10 @@
 """Command-line options, and errors that the user can put right."""
 
 import argparse
+import contextlib
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,9 +13,24 @@ class InputError(Exception):
     """A script prints its message without a traceback."""
 
 
+@contextlib.contextmanager
+def as_input_error() -> Iterator[None]:
+    """Around the reading of a user's files."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise InputError(str(error)) from error
+
+
 def positive(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return float(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not from 0 to below 1")
     return float(text)
 
 

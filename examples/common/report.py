@@ -1,6 +1,7 @@
 """Tables and pictures of results."""
 
 import csv
+import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,15 @@ def save_figure(path: Path, figure: Figure) -> None:
     figure.savefig(path, dpi=100)
     plt.close(figure)
     print(f"Saved {path}")
+
+
+def save_model(output: Path, *parts: Any) -> Path:
+    """In a new folder each time: an earlier model may have taken hours."""
+    folder = next(f for n in itertools.count(1) if not (f := output / f"model-{n}").exists())
+    for part in parts:
+        part.save_pretrained(folder)
+    print(f"Saved {folder}")
+    return folder
 
 
 def draw_curves(ax: Axes, curves: Mapping[str, Any], xlabel: str, ylabel: str) -> None:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from common.options import InputError
-from common.tokens import Tokenizer
 
 import numpy as np
 import regex
 
-from models.bert import IGNORED, Batch
+from fracax.models import Tokenizer
+from models.pretraining import IGNORED, Batch
 
 DIALOGUE = Path(__file__).parent.parent / "dialogue.txt"
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -62,16 +62,17 @@ def read_sentences(path: Path, encoding: str) -> list[str]:
     return [sentence for part in parts if (sentence := " ".join(part.split()))]
 
 
-def word_tokenizer(sentences: Sequence[str]) -> Tokenizer:
+class WordTokenizer:
     """A token for each lower-case word of the text, as in the paper; the commonest come first."""
-    counts = Counter(word for sentence in sentences for word in _words(sentence))
-    names = [*SPECIAL, *sorted(counts, key=lambda word: (-counts[word], word))][:_MOST_WORDS]
-    vocabulary = {name: number for number, name in enumerate(names)}
 
-    def encode(sentence: str) -> list[int]:
-        return [vocabulary.get(word, vocabulary["[UNK]"]) for word in _words(sentence)]
+    def __init__(self, sentences: Sequence[str]):
+        counts = Counter(word for sentence in sentences for word in _words(sentence))
+        names = [*SPECIAL, *sorted(counts, key=lambda word: (-counts[word], word))][:_MOST_WORDS]
+        self.vocabulary = {name: number for number, name in enumerate(names)}
 
-    return Tokenizer(vocabulary, lambda sentences: map(encode, sentences))
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
+        unknown = self.vocabulary["[UNK]"]
+        return [[self.vocabulary.get(word, unknown) for word in _words(s)] for s in sentences]
 
 
 def _words(sentence: str) -> list[str]:
@@ -81,7 +82,7 @@ def _words(sentence: str) -> list[str]:
 class Pairs:
     """Draws pairs from consecutive sentences: every second one has a random second half."""
 
-    def __init__(self, sentences: Sequence[str], tokenizer: Tokenizer, length: int):
+    def __init__(self, sentences: Sequence[str], tokenizer: Tokenizer | WordTokenizer, length: int):
         if not tokenizer.vocabulary.keys() >= set(SPECIAL):
             raise InputError(f"The tokenizer must have the tokens {' '.join(SPECIAL)}.")
         special = (tokenizer.vocabulary[name] for name in SPECIAL)

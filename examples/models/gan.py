@@ -1,4 +1,4 @@
-"""The fractional paper's GAN and its training step (Algorithm 1)."""
+"""A GAN's training step: the fractional paper's Algorithm 1."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -11,83 +11,91 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from models.mlp import Mlp
+from fracax.models import Discriminator, Generator
 
-NOISE, HIDDEN, SIDE = 100, 128, 28
-SAMPLES = 500
+SAMPLES = 1000
+_AVERAGE_DECAY = 0.998
+_LONGEST_SHIFT = 2
 
 
 class Player(NamedTuple):
-    weights: Any
+    network: Any
     optimizer_state: optax.OptState
 
 
-def _networks(rngs: nnx.Rngs) -> tuple[Mlp, Mlp]:
-    return Mlp(NOISE, HIDDEN, SIDE**2, rngs=rngs), Mlp(SIDE**2, HIDDEN, 1, rngs=rngs)
+class State(NamedTuple):
+    generator: Player
+    discriminator: Player
+    average: Generator  # Of the recent generators, which circle around a better one.
+    count: jax.Array  # type: ignore[assignment]
 
 
-_GENERATOR, _DISCRIMINATOR = map(nnx.graphdef, nnx.eval_shape(lambda: _networks(nnx.Rngs(0))))
-
-
-def generate(weights: Any, key: jax.Array, count: int) -> jax.Array:
-    """Rows of pixels from 0 to 1."""
-    return nnx.sigmoid(nnx.merge(_GENERATOR, weights)(jax.random.normal(key, (count, NOISE))))
-
-
-def discriminator_loss(weights: Any, real: jax.Array, fake: jax.Array) -> jax.Array:
+def discriminator_loss(discriminator: Discriminator, real: jax.Array, fake: jax.Array) -> jax.Array:
     """`-log D(x) - log(1 - D(G(z)))`."""
-    on_real, on_fake = jnp.split(nnx.merge(_DISCRIMINATOR, weights)(jnp.vstack([real, fake])), 2)
+    on_real, on_fake = jnp.split(discriminator(jnp.concatenate([real, fake])), 2)
     return jnp.mean(nnx.softplus(-on_real) + nnx.softplus(on_fake))
-
-
-def generator_loss(
-    weights: Any, discriminator: Any, key: jax.Array, count: int, minimax: bool
-) -> jax.Array:
-    """Algorithm 1's `log(1 - D(G(z)))`, or the usual `-log D(G(z))`, which does not saturate."""
-    logits = nnx.merge(_DISCRIMINATOR, discriminator)(generate(weights, key, count))
-    return jnp.mean(-nnx.softplus(logits) if minimax else nnx.softplus(-logits))
 
 
 @dataclasses.dataclass(frozen=True)
 class Gan:
-    """An `Experiment` on images as bytes. Its state is the generator, then the discriminator."""
+    """An `Experiment` on images as bytes."""
 
     optimizer: str
     basis: str
     batch_size: int
-    discriminator_steps: int
-    minimax: bool
+    discriminator_steps: int = 1
+    minimax: bool = False
+    convolutional: bool = False
+    b1: float = 0.5  # Of the optimizers that are forms of Adam.
 
-    def init(self, setting: Setting, key: jax.Array) -> tuple[Player, ...]:
-        weights = map(nnx.state, _networks(nnx.Rngs(key)))
-        return tuple(Player(each, self._optimizer(setting).init(each)) for each in weights)
+    def init(self, setting: Setting, key: jax.Array) -> State:
+        rngs, optimizer = nnx.Rngs(key), self._optimizer(setting)
+        generator = Generator(convolutional=self.convolutional, rngs=rngs)
+        discriminator = Discriminator(convolutional=self.convolutional, rngs=rngs)
+        first, second = (Player(each, optimizer.init(each)) for each in (generator, discriminator))
+        return State(first, second, jax.tree.map(jnp.copy, generator), jnp.zeros([]))
 
     def step(
-        self, state: tuple[Player, Player], setting: Setting, key: jax.Array, images: jax.Array
-    ) -> tuple[tuple[Player, Player], jax.Array]:
-        generator, discriminator = state
-        keys = jax.random.split(key, (self.discriminator_steps + 1, 2))
-        for real_key, fake_key in keys[1:]:
-            real = images[jax.random.randint(real_key, (self.batch_size,), 0, len(images))]
-            fake = generate(generator.weights, fake_key, self.batch_size)
+        self, state: State, setting: Setting, key: jax.Array, images: jax.Array
+    ) -> tuple[State, jax.Array]:
+        generator, discriminator, average, count = state
+        keys = jax.random.split(key, (self.discriminator_steps + 1, 3))
+        for real_key, fake_key, shift_key in keys[1:]:
+            real = images[jax.random.randint(real_key, (self.batch_size,), 0, len(images))] / 255
+            fake = generator.network.sample(fake_key, self.batch_size)
             loss, gradient = jax.value_and_grad(discriminator_loss)(
-                discriminator.weights, real.reshape(fake.shape) / 255, fake
+                discriminator.network, self._shift(real, shift_key), self._shift(fake, shift_key)
             )
             discriminator = self._update(discriminator, gradient, setting)
-        gradient = jax.grad(generator_loss)(
-            generator.weights, discriminator.weights, keys[0, 0], self.batch_size, self.minimax
-        )
-        return (self._update(generator, gradient, setting), discriminator), loss
 
-    def evaluate(self, state: tuple[Player, Player], images: jax.Array) -> jax.Array:
+        def generator_loss(network: Generator) -> jax.Array:
+            """Algorithm 1's `log(1 - D(G(z)))`, or `-log D(G(z))`, which does not saturate."""
+            fake = self._shift(network.sample(keys[0, 1], self.batch_size), keys[0, 2])
+            logits = discriminator.network(fake)
+            return jnp.mean(-nnx.softplus(logits) if self.minimax else nnx.softplus(-logits))
+
+        generator = self._update(generator, jax.grad(generator_loss)(generator.network), setting)
+        weight = jnp.maximum(1 - _AVERAGE_DECAY, 10 / (10 + count)) if self.convolutional else 1
+        average = optax.incremental_update(generator.network, average, weight)
+        return State(generator, discriminator, average, count + 1), loss
+
+    def evaluate(self, state: State, images: jax.Array) -> jax.Array:
         """Samples as bytes, like the data."""
-        pixels = jnp.round(255 * generate(state[0].weights, jax.random.key(0), SAMPLES))
-        return pixels.astype(jnp.uint8).reshape(SAMPLES, SIDE, SIDE, 1)
+        return jnp.round(255 * state.average.sample(jax.random.key(0), SAMPLES)).astype(jnp.uint8)
+
+    def _shift(self, images: jax.Array, key: jax.Array) -> jax.Array:
+        """Keeps a convolutional discriminator from learning a small set of images by heart."""
+        if not self.convolutional:
+            return images
+        shift = jax.random.randint(key, (2,), -_LONGEST_SHIFT, _LONGEST_SHIFT + 1)
+        return jnp.roll(images, shift, (1, 2))
 
     def _optimizer(self, setting: Setting) -> optax.GradientTransformation:
-        return FRACTIONAL[self.optimizer](setting.learning_rate, setting.nu, basis=self.basis)
+        options = {"b1": self.b1} if self.optimizer in ("fadam", "fadamw") else {}
+        build = FRACTIONAL[self.optimizer]
+        return build(setting.learning_rate, setting.nu, basis=self.basis, **options)
 
     def _update(self, player: Player, gradient: Any, setting: Setting) -> Player:
-        weights, state = player
-        updates, state = self._optimizer(setting).update(gradient, state, weights)
-        return Player(optax.apply_updates(weights, updates), state)
+        network, state = player
+        updates, state = self._optimizer(setting).update(gradient, state, network)
+        return Player(optax.apply_updates(network, updates), state)

@@ -12,7 +12,7 @@ import optax
 import scipy.linalg
 from flax import nnx
 
-from models.gan import SIDE
+from fracax.models.gan import SIDE
 from models.mlp import Mlp
 
 _BATCH = 48

@@ -22,13 +22,14 @@ def test_step_equals_algorithm_1_in_pytorch(minimax):
     state = jax.jit(experiment.init)(setting, key)
 
     def tensors(player):
-        layers = player.weights["layers"].values()
-        return [
-            torch.tensor(np.array(layer[n][...]).T) for layer in layers for n in ("kernel", "bias")
-        ]
+        first = (
+            player.network.hidden if player.network.last.out_features == 1 else player.network.first
+        )
+        layers = first, player.network.last
+        return [torch.tensor(np.array(p[...]).T) for x in layers for p in (x.kernel, x.bias)]
 
     generator, discriminator = torch_models.mlp(100, 128, 784), torch_models.mlp(784, 128, 1)
-    for network, player in zip((generator, discriminator), state, strict=True):
+    for network, player in zip((generator, discriminator), state[:2], strict=True):
         for parameter, value in zip(network.parameters(), tensors(player), strict=True):
             parameter.data = value
 
@@ -41,16 +42,16 @@ def test_step_equals_algorithm_1_in_pytorch(minimax):
             w.data -= rate * g * (w.data.abs() + 1e-6) ** (1 - nu) / scipy.special.gamma(2 - nu)
 
     keys, real = (
-        jax.random.split(key, (3, 2)),
+        jax.random.split(key, (3, 3)),
         torch.tensor(image).reshape(1, -1).expand(4, -1) / 255,
     )
     for fake_key in keys[1:, 1]:
         descend(discriminator, torch_models.discriminator_loss(discriminator, real, fake(fake_key)))
-    belief = discriminator(fake(keys[0, 0])).double().sigmoid()
+    belief = discriminator(fake(keys[0, 1])).double().sigmoid()
     descend(generator, ((1 - belief).log() if minimax else -belief.log()).mean())
 
     state, _ = jax.jit(experiment.step)(state, setting, key, image)
-    for network, player in zip((generator, discriminator), state, strict=True):
+    for network, player in zip((generator, discriminator), state[:2], strict=True):
         for parameter, value in zip(network.parameters(), tensors(player), strict=True):
             np.testing.assert_allclose(value, parameter.data, rtol=1e-3, atol=1e-4)
 

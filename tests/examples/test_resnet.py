@@ -4,59 +4,16 @@ import sys
 
 from common import data
 from common.classification import Method, Trainer, has_diverged
-from common.losses import autodiff, cross_entropy
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-import torch
-from flax import nnx
 
 import resnet18
-from benchmarks import torch_models
-from models.resnet import ResNet18
 from tests.examples.scripts import ROOT
 from tests.examples.small_model import Small
-
-
-def in_torch_order(model):
-    layers = [model.stem]
-    for block in model.blocks:
-        layers += [block.first, block.second] + [block.shortcut] * (block.shortcut is not None)
-    convolutions = [p for x in layers for p in (x.conv.kernel, x.norm.scale, x.norm.bias)]
-    return [*convolutions, model.head.kernel, model.head.bias]
-
-
-def as_flax(tensor):
-    array = tensor.detach().numpy()
-    return array.transpose(2, 3, 1, 0) if array.ndim == 4 else array.T
-
-
-def test_matches_pytorch(x64):
-    """In float64, since in float32 rounding flips a few ReLUs and with them some gradients."""
-    torch.manual_seed(0)
-    theirs = torch_models.resnet18(3).double()
-    ours = jax.tree.map(
-        lambda x: np.zeros(x.shape), nnx.eval_shape(lambda: ResNet18(3, 10, rngs=nnx.Rngs(0)))
-    )
-    for own, other in zip(in_torch_order(ours), theirs.parameters(), strict=True):
-        assert own.shape == as_flax(other).shape
-        own.set_value(as_flax(other))
-    assert optax.tree.size(nnx.state(ours, nnx.Param)) == 11_173_962
-    images, labels = torch.randn(2, 3, 16, 16).double(), torch.tensor([2, 7])
-    expected = theirs(images)
-    torch.nn.functional.cross_entropy(expected, labels).backward()
-
-    def loss(model):
-        logits = nnx.clone(model)(images.permute(0, 2, 3, 1).numpy(), train=True)
-        return autodiff(cross_entropy)(logits, labels.numpy(), None), logits
-
-    gradient, logits = jax.jit(jax.grad(loss, has_aux=True))(ours)
-    np.testing.assert_allclose(logits, expected.detach(), atol=1e-9)
-    for own, other in zip(in_torch_order(gradient), theirs.parameters(), strict=True):
-        np.testing.assert_allclose(own[...], as_flax(other.grad), atol=1e-9)
 
 
 @pytest.fixture(scope="module")

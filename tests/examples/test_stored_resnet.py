@@ -11,14 +11,16 @@ import numpy as np
 from flax import nnx
 
 import resnet18
-from models.resnet import ResNet18
+from fracax.models import ResNet18
 
 STORED = Path(__file__).parent.parent / "stored"
 
 
 def test_resnet(tmp_path):
     shutil.unpack_archive(STORED / "resnet18-1.tar.xz", tmp_path, filter="data")
-    shapes = nnx.eval_shape(lambda: ResNet18(1, 10, width=1, rngs=nnx.Rngs(0)))
+    shapes = nnx.eval_shape(
+        lambda: ResNet18(10, channels=1, width=1, small_images=True, rngs=nnx.Rngs(0))
+    )
     blank = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
     trainer = Trainer(blank, *data.load("mnist-5k"), 32)
     (epoch,) = trainer.fit("stored", resnet18.build_method("fadam", 1e-2, 1.9), 1, 0, tmp_path)

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 import bert as script
 
 LINES = text.DIALOGUE.read_text(encoding="utf-8").splitlines()
-TOKENIZER = text.word_tokenizer(LINES)
+TOKENIZER = text.WordTokenizer(LINES)
 PAIRS = text.Pairs(LINES, TOKENIZER, 32)
 
 
 def test_words_are_numbered_by_how_common_they_are():
-    tokenizer = text.word_tokenizer(["The café, the 中文!", "the CAFE"])
+    tokenizer = text.WordTokenizer(["The café, the 中文!", "the CAFE"])
     assert list(tokenizer.vocabulary) == [*text.SPECIAL, "the", "cafe", "!", ",", "中", "文"]
     assert list(tokenizer.encode(["Café? The"])) == [[6, 1, 5]]
 

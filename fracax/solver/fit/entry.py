@@ -18,7 +18,7 @@ from fracax.solver.search.running import control
 from fracax.solver.search.setup import Setup, configure, evaluations, region_of
 from fracax.solver.search.state import Search, start
 
-_EVALS_PER_DIMENSION, _MOST_EVALS = 5000, 100_000
+_EVALS_PER_DIMENSION, _MOST_EVALS = 10_000, 100_000
 _MOST_AT_ONCE = 2**20  # Residuals in a batch. With more, its points take turns.
 
 
@@ -37,7 +37,7 @@ def least_squares(
 
     It needs no starting guess, and composes with `jit`, `vmap` and `grad`. This is the search of
     `hmc_pso`, with most of the budget spent on Levenberg-Marquardt descents. A call of the
-    residuals and one of their Jacobian each count as an evaluation. By default there are 5,000 for
+    residuals and one of their Jacobian each count as an evaluation. By default there are 10,000 for
     each parameter, up to 100,000.
 
     Args:

@@ -94,7 +94,7 @@ class Space:
         return self.radius if logs is None else self.radius * slope(logs.knee, x)
 
     def size(self, x: jax.Array) -> jax.Array:
-        """Of each coordinate of a decoded point: its magnitude, as far as the box bears that out."""
+        """Each coordinate's magnitude at a decoded point, as far as the box bears that out."""
         radius = self.decoded_radius(x)
         return jnp.clip(jnp.abs(x), _SMALLEST_DECODED_SIZE * radius, radius)
 

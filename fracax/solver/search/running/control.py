@@ -28,7 +28,7 @@ from fracax.solver.search.status import Status
 def trace(
     setup: Setup, function: dict[str, Callable], options: RunOptions
 ) -> tuple[Setup, objective.Traced]:
-    """`function` is `fun` or `residuals`, under that name. The setup learns what the trace shows."""
+    """`function` is `fun` or `residuals`, by that name. The setup learns what the trace shows."""
     method = setup.method
     if options.gradient and method.stochastic:
         raise ValueError(

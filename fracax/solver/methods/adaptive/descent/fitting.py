@@ -27,7 +27,7 @@ _SHARE, _LEAST_SHARE, _TRIAL_BATCHES = 30.0, 1.0, 4
 _REDRAWN = 0.2, 0.6  # The least and the most of the coordinates.
 # How often a start is wholly new, favours loose coordinates, stays near the best point, is drawn
 # towards zero, or goes on from a best point at which no descent has converged.
-_FRESH, _LOOSE, _NEAR, _SMALL, _RESUME = 0.15, 0.85, 0.15, 0.6, 0.2
+_FRESH, _LOOSE, _NEAR, _SMALL, _RESUME = 0.15, 0.85, 0.15, 0.6, 0.1
 _LOOSENESS = 2.0
 _NEAR_DECADES, _SMALL_DECADES = 2.0, 3.0
 _LAST_STRETCH = 0.05  # Of the budget, in which such a best point always comes first.

@@ -19,9 +19,9 @@ from fracax.solver.problem.space import Space
 
 # `D^2` is the damping times the sum of squares, for steps in radii.
 _FIRST_DAMPING, _LEAST_SHRINKING, _GROWTH = 0.5, 0.1, 2.0
-# Half of the descents also damp each coordinate by this power of its curvature, where Marquardt has
-# 1. Those move every parameter alike, and the others first the ones that matter most.
-_SCALING = 0.6
+# A share of the descents also damp each coordinate by this power of its curvature, where Marquardt
+# has 1. Those move every parameter alike, and the others first the ones that matter most.
+_SCALED, _SCALING = 0.35, 0.6
 # Early steps go only this share of the way to a wall. On it, an amplitude of 0 ends its term.
 _EARLY, _TO_WALL = 8, 0.8
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_DIMENSION = 5, 60, 5
@@ -71,7 +71,7 @@ class Levenberg(Local):
         line = sqp.Line.towards(self.method, point, zeros)
         line = line._replace(factor=bfgs.Dense(jnp.eye(dims, dtype=float)))
         damping = jnp.where(widths.any(), _FIRST_DAMPING, 1e-6)
-        is_scaled = random.uniform(context.seed, "scaling", (), float) < 0.5
+        is_scaled = random.uniform(context.seed, "scaling", (), float) < _SCALED
         progress = Progress(damping, jnp.where(is_scaled, _SCALING, 0), 0, 0, 0, 0, jnp.inf)
         return Run(line, jnp.zeros((dims, dims + 1), float), zeros, point, as_floats(progress))
 

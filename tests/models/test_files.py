@@ -2,12 +2,10 @@
 
 import json
 
-from common.options import InputError
-
 import huggingface_hub.constants
 import pytest
 
-from models import bert_files
+from fracax.models import Bert, Tokenizer
 from tests.examples import tiny_bert
 
 
@@ -24,7 +22,7 @@ def test_the_tokenizer_adds_pads_and_cuts_nothing(tmp_path):
     padding = {"pad_id": 0, "pad_type_id": 0, "pad_token": "[PAD]"}
     settings["padding"] = {"strategy": {"Fixed": 9}, "direction": "Right", **padding}
     path.write_text(json.dumps(settings))
-    _, tokenizer = bert_files.load(path.parent)
+    tokenizer = Tokenizer.from_pretrained(path.parent)
     assert tokenizer.vocabulary == tiny_bert.VOCABULARY
     expected = [["Café", "##s", "[", "MASK", "]"], ["[UNK]"]]
     assert list(tokenizer.encode(["Cafés [MASK]", "zzz"])) == [
@@ -35,10 +33,33 @@ def test_the_tokenizer_adds_pads_and_cuts_nothing(tmp_path):
 def test_a_model_of_the_hub_is_found_in_its_cache(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    with pytest.raises(InputError, match="cannot be downloaded"):
-        bert_files.locate("someone/tiny")
+    with pytest.raises(FileNotFoundError, match="cannot be downloaded"):
+        Bert.from_pretrained("someone/tiny")
     repository, commit = tmp_path / "models--someone--tiny", "0" * 40
     tiny_bert.write(repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
-    assert bert_files.locate("someone/tiny").samefile(repository / "snapshots" / commit)
+    assert Bert.from_pretrained("someone/tiny").config.hidden_size == 16
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda folder: (folder / "config.json").unlink(), "has no config.json"),
+        (lambda folder: (folder / "config.json").write_text("{}"), "another model"),
+        (lambda folder: (folder / "config.json").write_text('{"model_type": "t5"}'), "not t5"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"0" * 9), "damaged"),
+    ],
+)
+def test_a_spoiled_folder(tmp_path, spoil, message):
+    tiny_bert.write(tmp_path)
+    spoil(tmp_path)
+    with pytest.raises((OSError, ValueError), match=message):
+        Bert.from_pretrained(tmp_path)
+
+
+def test_what_is_not_a_list_of_texts(tmp_path):
+    tiny_bert.write(tmp_path)
+    for texts, message in [("hello", "Give a list"), (["hello", float("nan")], "Text 1 is nan")]:
+        with pytest.raises(TypeError, match=message):
+            Tokenizer.from_pretrained(tmp_path)(texts)
