@@ -4,7 +4,7 @@ theme:
   font: false
 nav:
   - index.md
-  - Guides: [optimizers.md, solver.md, fitting.md, minimize.md, stepwise.md, swarm-loss.md, devices.md, examples.md, migrating.md]
+  - Guides: [optimizers.md, solver.md, fitting.md, minimize.md, stepwise.md, swarm-loss.md, models.md, devices.md, examples.md, migrating.md]
   - Results: [bbob.md, fit-results.md, tuning.md, problems.md, papers.md, performance.md]
   - Reference: [api.md, algorithm.md, architecture.md]
 markdown_extensions:

@@ -107,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> tuple[fracax.FitResult, jax.
     rows = zip(fit.names, draws.mean(axis=0).tolist(), draws.std(axis=0).tolist(), strict=True)
     print(report.table([{"NUTS": name, "mean": a, "deviation": b} for name, a, b in rows]))
 
-    layout = [["fit", "correlations"], ["residuals", "correlations"]]
+    layout: Any = [["fit", "correlations"], ["residuals", "correlations"]]
     figure, axes = plt.subplot_mosaic(
         layout, figsize=(12, 4.8), height_ratios=[3, 1], width_ratios=[4, 3], layout="constrained"
     )

@@ -25,22 +25,26 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("--optimizer", choices=FRACTIONAL, default="fadam", help="of a single run")
     add("--nu", type=options.order, default=1.25, help="the order of a single run")
-    add("--learning-rate", type=options.positive, default=PAPER_RATE, help="of a single run")
-    add("--basis", choices=BASES, default="gradient", help="Algorithm 1 has `parameter`")
+    add("--learning-rate", type=options.positive, default=2e-3, help="of a single run")
+    add(
+        "--basis",
+        choices=BASES,
+        help="`rms`, or with --compare `gradient`; Algorithm 1 has `parameter`",
+    )
     add("--networks", choices=["convolutional", "paper"], help="--compare takes the paper's")
     add("--b1", type=options.fraction, default=0.5, help="Adam's momentum; the paper has 0.9")
     add("--minimax", action="store_true", help="Algorithm 1's generator loss, which saturates")
     add(
         "-k", "--discriminator-steps", type=options.count, default=1, help="for each generator step"
     )
-    add("--steps", type=options.count, default=16_000, help="of the generator")
+    add("--steps", type=options.count, default=8000, help="of the generator")
     add("--batch-size", type=options.count, default=32, help="real images in each step")
     add("--judge-steps", type=options.count, default=3000, help="to train the scoring classifier")
     add("--compare", action="store_true", help="the paper's settings, and more orders")
     add("--runs", type=options.count, default=30, help="of each setting at the paper's rate")
     add("--tuned-runs", type=options.count, default=6, help="of each setting at its best rate")
     add("--rates", type=options.positive, nargs="+", default=RATES, help="to choose that from")
-    quick = {"steps": 3000, "judge_steps": 1000, "runs": 2, "tuned_runs": 1, "rates": RATES[2::2]}
+    quick = {"steps": 2000, "judge_steps": 1000, "runs": 2, "tuned_runs": 1, "rates": RATES[2::2]}
     return options.parse(parser, arguments, dataset="mnist-5k", **quick)
 
 
@@ -65,7 +69,12 @@ class Study:
         args = self.args
         is_convolutional = args.networks != "paper" if args.networks else not args.compare
         rules = args.discriminator_steps, args.minimax, is_convolutional, args.b1
-        gan = Gan(optimizer, args.basis, args.batch_size, *rules)
+        gan = Gan(
+            optimizer,
+            args.basis or ("gradient" if args.compare else "rms"),
+            args.batch_size,
+            *rules,
+        )
         return Sweep(gan, self.train.images, args.steps)
 
     def run(self, sweep: Sweep, settings: Setting, optimizer: str) -> tuple[Outcome, np.ndarray]:

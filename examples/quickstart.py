@@ -28,7 +28,7 @@ def train_on_digits() -> jax.Array:
 
     rngs = nnx.Rngs(0)
     model = nnx.Sequential(nnx.Linear(64, 128, rngs=rngs), nnx.relu, nnx.Linear(128, 10, rngs=rngs))
-    chain = optax.chain(fracax.scale_by_caputo(1.9), optax.adam(1e-3))
+    chain = optax.chain(fracax.scale_by_caputo(1.9, basis="rms"), optax.adam(1e-3))
     graph, state = nnx.split((model, nnx.Optimizer(model, chain, wrt=nnx.Param)))
 
     def loss(model: nnx.Sequential, batch: jax.Array) -> jax.Array:

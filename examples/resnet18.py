@@ -40,7 +40,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add(
         "--methods", choices=[*STOCK, *LOSSES, *FRACTIONAL], nargs="+", default=usual, help="to run"
     )
-    add("--nu", type=options.order, default=1.9, help="of the fractional optimizers")
+    add("--nu", type=options.order, default=1.5, help="of the fractional optimizers")
     add("--learning-rate", type=options.positive, help="one for all, instead of each one's own")
     add("--epochs", type=options.count, default=20, help="passes over the training images")
     add("--batch-size", type=options.count, default=128, help="over all devices")

@@ -80,7 +80,7 @@ def race(nlsq_python: Path | None) -> None:
     rows.append(["The same, with compiling", "", "", f"{first:.1f}", ""])
     for name, run in runs.items():
         shares = np.mean(run[:, :-2] < best + 1, axis=1)
-        last = min(np.searchsorted(shares, share), len(run) - 1)
+        last = min(int(np.searchsorted(shares, share)), len(run) - 1)
         (calls, time), over = run[last, -2:], "over " * bool(shares[last] < share)
         rows.append(
             [

@@ -21,7 +21,7 @@ def _observed(simulate: Callable, truth: list[float], noise: Any) -> tuple[Calla
     return lambda rates: (simulate(rates) - data) / noise, np.array(truth)
 
 
-def _solve(field: Callable, solver: Any, start: Any, times: np.ndarray, atol: float) -> Callable:
+def _solve(field: Callable, solver: Any, start: Any, times: Any, atol: float) -> Callable:
     """With Diffrax's default adjoint, which has only reverse mode."""
 
     def simulate(rates: jax.Array) -> jax.Array:

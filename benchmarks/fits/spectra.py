@@ -74,9 +74,9 @@ def optimistix_round(steps: int) -> Callable:
         def inside(logits: jax.Array, _: None) -> jax.Array:
             return residuals(lower + (upper - lower) * jax.nn.sigmoid(logits), y)
 
-        solver = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
+        solver: Any = optimistix.LevenbergMarquardt(rtol=1e-4, atol=1e-4)
         logits = jax.scipy.special.logit((start - lower) / (upper - lower))
-        fit = optimistix.least_squares(inside, solver, logits, max_steps=steps, throw=False)
+        fit: Any = optimistix.least_squares(inside, solver, logits, max_steps=steps, throw=False)
         return jnp.array([jnp.sum(inside(fit.value, None) ** 2), 2 * fit.stats["num_steps"]])
 
     def one_round(data: np.ndarray, starts: np.ndarray, box: tuple) -> np.ndarray:
@@ -106,10 +106,10 @@ def _curve(grid: Any, *x: Any) -> jax.Array:
 def restarts(one_round: Callable, data: np.ndarray, box: tuple, seconds: float) -> np.ndarray:
     """After each round of random starts: the best chi-squares, the mean calls and the seconds."""
     rng, shape = np.random.default_rng(0), (len(data), 10)
-    one_round(data, rng.uniform(*box, shape), box)  # Compiles.
+    one_round(data, rng.uniform(box[0], box[1], shape), box)  # Compiles.
     best, calls, rows, start = np.full(len(data), np.inf), 0.0, [], time.perf_counter()
     while time.perf_counter() - start < seconds:
-        values, counts = one_round(data, rng.uniform(*box, shape), box)
+        values, counts = one_round(data, rng.uniform(box[0], box[1], shape), box)
         best, calls = np.fmin(best, values), calls + counts.mean()
         rows.append([*best, calls, time.perf_counter() - start])
     return np.array(rows)

@@ -40,7 +40,9 @@ def rare_classes(name: str, problem: training.Problem) -> None:
 
 
 def classifiers(name: str, problem: training.Problem) -> None:
-    losses = dict.fromkeys(training.LOSSES if name == "resnet-from-scratch" else (), (1.0,))
+    losses: dict[str, Any] = dict.fromkeys(
+        training.LOSSES if name == "resnet-from-scratch" else (), (1.0,)
+    )
     rows = [
         [*cells, percent([r["test"]["accuracy"] for r in runs]), f"{runs[0]['bytes'] / 1e6:,.0f}"]
         for cells, runs in tuned_runs(name, problem, training.OPTIMIZERS | losses)
@@ -54,6 +56,7 @@ def from_example(name: str, rows: list[Row], picture: str) -> None:
 
 
 def main() -> None:
+    args = argparse.Namespace()
     gan_size = ["--dataset=mnist-5k", "--compare", "--steps=6000", "--runs=5", "--tuned-runs=5"]
     parts = {
         "gan": lambda name: from_example(name, gan.main(gan_size), "output/gan/comparison.png"),
@@ -70,7 +73,7 @@ def main() -> None:
     add("--only", nargs="+", choices=parts, default=list(parts))
     add("--data-dir", type=Path, help="Fashion-MNIST's files, instead of a download")
     add("--fortunes", type=Path, default=Path("/usr/share/games/fortunes"), help="Debian's")
-    args = parser.parse_args()
+    parser.parse_args(namespace=args)
     for name in args.only:
         parts[name](name)
 

@@ -66,7 +66,7 @@ def bert_transfer(folder: Path) -> Problem:
     return Problem(
         lambda seed: Bert.from_pretrained(BERT, classes=TOPICS, rngs=nnx.Rngs(seed)),
         lambda model, tokens, key: model.classify(tokens, None if key is None else nnx.Rngs(key)),
-        *map(examples.take, (train, validation, test)),
+        *(examples.take(train), examples.take(validation), examples.take(test)),
         epochs=2,
         batch_size=32,
         adam_rate=1e-4,

@@ -35,7 +35,9 @@ LOSSES = {
     "Its control, with no swarm": resnet18.LOSSES["control"],
 }
 ORDERS = (1.25, 1.5, 1.9)
-OPTIMIZERS = {name: ORDERS if name.startswith("F") else (1.0,) for name in _OPTIMIZERS}
+OPTIMIZERS: dict[str, tuple[float, ...]] = {
+    name: ORDERS if name.startswith("F") else (1.0,) for name in _OPTIMIZERS
+}
 
 
 class Examples(NamedTuple):
@@ -78,7 +80,8 @@ class Trainer:
     def __call__(self, nu: float, rate: float, seed: int) -> dict[str, Any]:
         """The accuracy, each class's recall and a step's memory. Seed 0 sees no test data."""
         problem, rng = self._problem, np.random.default_rng(seed)
-        graph, weights, rest = nnx.split(problem.build(seed), nnx.Param, ...)
+        model = problem.build(seed)
+        graph, (weights, rest) = nnx.graphdef(model), nnx.state(model, nnx.Param, nnx.BatchStat)
         leaves, tree = jax.tree.flatten((weights, rest, self._init(weights)))
         numbers = jnp.float32(nu), jnp.float32(rate)
         for _ in range(problem.epochs):
@@ -89,7 +92,7 @@ class Trainer:
                     step = functools.partial(self._step, graph, tree)
                     self._compiled = jax.jit(step, donate_argnums=0).lower(*inputs).compile()
                 leaves = self._compiled(*inputs)
-        model = nnx.merge(graph, *tree.unflatten(leaves)[:2])
+        model = nnx.merge(graph, *jax.tree.unflatten(tree, leaves)[:2])
         memory = self._compiled.memory_analysis()
         return {
             "test" if seed else "validation": self._score(model, self._data[2 if seed else 1]),
@@ -125,7 +128,7 @@ class Trainer:
             value = LOSSES.get(self._method, autodiff(cross_entropy))(
                 logits, batch.labels, loss_key
             )
-            return value, nnx.split(model, nnx.Param, ...)[2]
+            return value, nnx.state(model, nnx.BatchStat)
 
         gradient, rest = jax.grad(loss, has_aux=True)(weights)
         updates, moments = self._optimizer(*numbers).update(gradient, moments, weights)

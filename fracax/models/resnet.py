@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from fracax.models import hub
 
-_IMAGENET_MEAN, _IMAGENET_STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+_IMAGENET_MEAN, _IMAGENET_STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], "f")
 _SMALL_SIDE = 8
 _TORCH_NAMES = {
     "stem.conv": "conv1",
@@ -157,7 +157,7 @@ class ResNet18(nnx.Module):
         if not is_bytes:
             return images
         mean, std = (
-            a if channels == 3 else np.full(channels, a.mean())
+            a if channels == 3 else np.full(channels, a.mean(), "f")
             for a in (_IMAGENET_MEAN, _IMAGENET_STD)
         )
         return (images.astype(jnp.float32) / 255 - mean[None, None, None]) / std[None, None, None]

@@ -123,6 +123,19 @@ def test_diffrax_in_reverse_mode_where_part_of_the_box_fails():
     assert result.njev > 100
 
 
+def test_an_implicit_solver_of_diffrax():
+    """Its linear solves hold jaxprs that have no constants yet."""
+
+    def residuals(rate):
+        term, steps = diffrax.ODETerm(lambda t, y, k: -k * y), diffrax.PIDController(1e-4, 1e-6)
+        options = {"stepsize_controller": steps, "adjoint": diffrax.ForwardMode(), "throw": False}
+        return (
+            diffrax.diffeqsolve(term, diffrax.Kvaerno3(), 0, 1, None, 1.0, rate, **options).ys - 0.2
+        )
+
+    np.testing.assert_allclose(fit(residuals, 0, 5, max_evals=100).x, np.log(5), rtol=1e-3)
+
+
 def test_constraints():
     """With `height + offset = 3.4` the reference has two parameters."""
     result = fit(equalities=lambda x: x[0] + x[2] - 3.4, constraints=lambda x: x[1] - 5)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from fracax.solver.methods.basins import Basins, Ending
-from fracax.solver.methods.method import Method
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.numerics.trees import select
 from fracax.solver.problem.ranking import Scored, unscored
@@ -23,9 +22,9 @@ class Archive(NamedTuple):
     basins: Basins | None  # None for a method that makes only one run.
 
     @classmethod
-    def empty(cls, method: Method, point: jax.Array) -> "Archive":
+    def empty(cls, point: jax.Array, num_optima: int | None = None) -> "Archive":
         optima = unscored(jnp.tile(point[:, None], _SIZE), constrained=False)
-        basins = Basins.empty(method.dims, method.optima) if method.adapt else None
+        basins = None if num_optima is None else Basins.empty(len(point), num_optima)
         return cls(optima, jnp.full([], jnp.inf, float), basins)
 
     def record(self, space: Space, ending: Ending) -> "Archive":

@@ -153,9 +153,14 @@ def open_jaxpr(jaxpr: Any) -> Jaxpr:
     return jaxpr if isinstance(jaxpr, Jaxpr) else jaxpr.jaxpr
 
 
+def _is_closed(jaxpr: Any) -> bool:
+    return len(open_jaxpr(jaxpr).constvars) == len(getattr(jaxpr, "consts", ()))
+
+
 def _signature(value: Any) -> Hashable:
     """Equal for parameters that do the same. What is not understood goes by its identity."""
-    if isinstance(value, Jaxpr | ClosedJaxpr):
+    # Lineax keeps a jaxpr whose constants come later, as operands.
+    if isinstance(value, Jaxpr | ClosedJaxpr) and _is_closed(value):
         program, data = split(value)
         avals = [variable.aval for variable in open_jaxpr(value).invars]
         return program, _signature([avals, data])

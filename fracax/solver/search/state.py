@@ -83,7 +83,7 @@ def start_from_seed(setup: Setup, seed: random.Seed) -> Search:
         status=jnp.where(setup.valid, Status.RUNNING.code, Status.INVALID_INPUT.code),
         counters=Counters.zero(),
         incumbent=Incumbent.none(anywhere[:, 0], method.constrained),
-        archive=Archive.empty(method, anywhere[:, 0]),
+        archive=Archive.empty(anywhere[:, 0], method.optima if method.adapt else None),
         seats={},
         points=anywhere,
         noise=draw_noise(setup, seed),
