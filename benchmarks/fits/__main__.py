@@ -114,20 +114,20 @@ def hits() -> None:
     publish("hits", ["", "Wrong", *(f"Hits: {edge}" for edge in edges)], rows)
 
 
+def ode_row(name: str, problem: odes.Problem) -> list[str]:
+    @jax.jit
+    def solve(key: jax.Array, x0: Any = None) -> jax.Array:
+        return fracax.least_squares(*problem[:3], key=key, max_evals=CALLS, x0=x0).fun
+
+    values = np.array([solve(key) for key in keys(10)])
+    best = min(values.min(), solve(keys(1)[0], problem.truth))
+    return [name, f"{best:.1f}", f"{np.sum(values < best + 1)} of 10"]
+
+
 def ode_models() -> None:
-    rows = []
-    for name, problem in {
-        "Lotka-Volterra": odes.lotka_volterra(),
-        "Robertson": odes.robertson(),
-    }.items():
-
-        def solve(key: jax.Array, problem: odes.Problem = problem, **options: Any) -> Any:
-            return fracax.least_squares(*problem[:3], key=key, max_evals=CALLS, **options).fun
-
-        values = np.array([jax.jit(solve)(key) for key in keys(10)])
-        best = min(values.min(), jax.jit(solve)(keys(1)[0], x0=problem.truth))
-        rows.append([name, f"{best:.1f}", f"{np.sum(values < best + 1)} of 10"])
-        print(rows[-1], values, flush=True)
+    rows = [ode_row("Lotka-Volterra", odes.lotka_volterra())]
+    with jax.enable_x64(True):
+        rows.append(ode_row("Robertson", odes.robertson()))
     publish("odes", ["", "Best chi-square", "Keys within 1 of it"], rows)
 
 

@@ -21,9 +21,9 @@ def _observed(simulate: Callable, truth: list[float], noise: Any) -> tuple[Calla
     return lambda rates: (simulate(rates) - data) / noise, np.array(truth)
 
 
-def _solve(field: Callable, solver: Any, start: Any, times: Any, atol: float) -> Callable:
-    """With Diffrax's default adjoint, which has only reverse mode."""
-
+def _solve(
+    field: Callable, solver: Any, start: Any, times: Any, atol: float, **options: Any
+) -> Callable:
     def simulate(rates: jax.Array) -> jax.Array:
         return diffrax.diffeqsolve(
             diffrax.ODETerm(field),
@@ -37,6 +37,7 @@ def _solve(field: Callable, solver: Any, start: Any, times: Any, atol: float) ->
             stepsize_controller=diffrax.PIDController(rtol=1e-5, atol=atol),
             max_steps=256,
             throw=False,
+            **options,
         ).ys
 
     return simulate
@@ -58,6 +59,7 @@ def robertson() -> Problem:
         slow, fast, back = k[0] * y[0], k[1] * y[1] ** 2, k[2] * y[1] * y[2]
         return jnp.array([back - slow, slow - fast - back, fast])
 
-    simulate = _solve(field, diffrax.Kvaerno5(), [1.0, 0.0, 0.0], np.logspace(-3, 3, 13), 1e-9)
+    times, adjoint = np.logspace(-3, 3, 13), diffrax.ForwardMode()
+    simulate = _solve(field, diffrax.Kvaerno5(), [1.0, 0.0, 0.0], times, 1e-9, adjoint=adjoint)
     residuals, truth = _observed(simulate, [0.04, 3e7, 1e4], np.array([1e-2, 1e-6, 1e-2]))
     return Problem(residuals, [1e-4, 1e4, 1e1], [1e1, 1e9, 1e6], truth)

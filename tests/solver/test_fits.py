@@ -229,3 +229,25 @@ def test_random_residuals_have_no_error_bars():
 def test_bad_input(residuals, options, error, message):
     with pytest.raises(error, match=message):
         fit(residuals, **options)
+
+
+def test_an_open_box_a_history_and_a_callback_that_stops():
+    seen = []
+
+    def watch(result):
+        seen.append(result)
+        return bool(result.hits > 1)
+
+    options = {"x0": [1, 1, 1], "scale": 1, "history": 4, "callback": watch, "max_evals": 10**6}
+    result = fit(decay, None, None, **options)
+    assert_like_scipy(result, 1e-3)
+    assert result.status == Status.INTERRUPTED
+    assert seen[0].fun <= np.sum(decay([1, 1, 1]) ** 2)
+    assert result.history.nfev[0] > 0
+
+
+def test_float32_parameters_under_x64_on_a_mesh(x64):
+    lower, mesh = np.float32([-10, 0, -10]), jax.make_mesh((2,), ("points",))
+    result = fit(decay, lower, mesh=mesh)
+    assert (result.x.dtype, result.cov.dtype) == (np.float32, np.float64)
+    assert_like_scipy(result, 1e-3)
