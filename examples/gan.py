@@ -59,10 +59,10 @@ class Study:
             raise options.InputError(f"The GAN needs grey {SIDE}x{SIDE} images, not {shape}.")
         self.judge = Judge(self.train, test, args.judge_steps)
         self.runs: list[report.Row] = []
-        real = test.images[:SAMPLES]
+        real = self.train.images[:SAMPLES]
         noise = np.random.default_rng(args.seed).integers(256, size=real.shape, dtype=np.uint8)
         print(f"The classifier's test accuracy is {self.judge.accuracy:.1%}. Its marks:")
-        marks = {"held out": self.judge(real), "noise": self.judge(noise)}
+        marks = {"real": self.judge(real), "noise": self.judge(noise)}
         print(report.table([{"images": name, **mark._asdict()} for name, mark in marks.items()]))
 
     def sweep(self, optimizer: str) -> Sweep:

@@ -63,9 +63,9 @@ def race(nlsq_python: Path | None) -> None:
     solve = fit_spectra(box, CALLS)
     first, ours = seconds(lambda: solve(data)), min(seconds(lambda: solve(data)) for _ in range(2))
     peers = {
-        "SciPy, Jacobian by hand": (spectra.one_by_one(spectra.scipy_fit), 200),
-        "Optimistix, 40 steps": (spectra.optimistix_round(40), 30),
-        "Optimistix, 100 steps": (spectra.optimistix_round(100), 30),
+        "SciPy, Jacobian by hand": (spectra.one_by_one(spectra.scipy_fit), 120),
+        "Optimistix, 40 steps": (spectra.optimistix_round(40), 20),
+        "Optimistix, 100 steps": (spectra.optimistix_round(100), 20),
     }
     runs = {name: spectra.restarts(peer, data, box, limit) for name, (peer, limit) in peers.items()}
     if nlsq_python is not None:

@@ -116,4 +116,4 @@ def restarts(one_round: Callable, data: np.ndarray, box: tuple, seconds: float) 
 
 
 if __name__ == "__main__":
-    np.save(sys.argv[1], restarts(nlsq_round(), simulate(COUNT, 0)[1], BOXES["wide"], 60))
+    np.save(sys.argv[1], restarts(nlsq_round(), simulate(COUNT, 0)[1], BOXES["wide"], 30))
