@@ -1,6 +1,7 @@
 """A batch of outputs as rows of numbers, with its targets and weights."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,8 @@ from jax.typing import ArrayLike
 from fracax.solver.problem.arrays import as_arrays, namespace
 from fracax.solver.problem.layout import Layout
 
-# The user's loss as traced: it takes all rows and the targets' leaves, and returns one array.
+# The user's loss as traced. It takes all rows, a mask of those whose loss is wanted, and the
+# targets' leaves, and returns one array.
 LossFn = Callable[..., list[jax.Array]]
 # The most numbers that the probes hold at once.
 _CHUNK_NUMBERS = 2**24
@@ -41,6 +43,10 @@ class Batch:
     def counted(self) -> jax.Array:
         return self.weights != 0
 
+    def only(self, wanted: jax.Array) -> "Batch":
+        """With the other examples as padding, which a loss on the host skips."""
+        return dataclasses.replace(self, weights=jnp.where(wanted, self.weights, 0))
+
     def mean(self, values: jax.Array) -> jax.Array:
         """Weighted, of a value for each example. Whatever the padding holds is left out."""
         total = self.weights.sum()
@@ -57,6 +63,12 @@ class Batch:
         sizes = [leaf.shape[1] for leaf in self._target_leaves()]
         return self.target_numbers() if sizes == list(map(math.prod, self.layout.shapes)) else None
 
+    def class_labels(self) -> jax.Array | None:
+        """The targets, if they are integers with a place for each row of the outputs' last axis."""
+        labels, (shape, *others) = self.targets, self.layout.shapes
+        is_whole = isinstance(labels, jax.Array) and jnp.issubdtype(labels.dtype, jnp.integer)
+        return labels if is_whole and not others and labels.shape[1:] == shape[:-1] else None
+
     def _target_leaves(self) -> list[jax.Array]:
         return [
             jax.vmap(jnp.ravel)(leaf)
@@ -72,7 +84,7 @@ class Batch:
 
     def losses(self, loss_fn: LossFn, rows: jax.Array) -> jax.Array:
         """Each example's loss, had the outputs been `rows`."""
-        return loss_fn(rows, *jax.tree.leaves(self.targets))[0]
+        return loss_fn(rows, self.counted, *jax.tree.leaves(self.targets))[0]
 
     def probe(self, loss_fn: LossFn, steps: jax.Array, ways: ArrayLike) -> jax.Array:
         """The losses at `rows + steps * way`, a row for each way and a column for each example."""
@@ -80,10 +92,10 @@ class Batch:
             lambda way: self.losses(loss_fn, self.rows + steps * way[None]), jnp.asarray(ways)
         )
 
-    def map(self, function: Callable[[jax.Array], jax.Array], probes: jax.Array) -> jax.Array:
-        """`vmap` over the leading axis, in chunks if the batch is large."""
-        chunk = max(1, _CHUNK_NUMBERS // self.rows.size)
-        if chunk >= len(probes):
+    def map(self, function: Callable[[Any], jax.Array], probes: Any, copies: int = 1) -> jax.Array:
+        """`vmap` over the leading axis, in chunks if so many `copies` of the batch are large."""
+        chunk = max(1, _CHUNK_NUMBERS // (copies * self.rows.size))
+        if chunk >= len(jax.tree.leaves(probes)[0]):
             return jax.vmap(function)(probes)
         return jax.lax.map(function, probes, batch_size=chunk)
 
@@ -116,6 +128,40 @@ def check(outputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
         ):
             raise ValueError("`weights` must be finite and not negative.")
     return outputs, targets, weights
+
+
+def fold(axes: tuple[int, ...], outputs: Any, targets: Any, weights: Any) -> tuple[Any, Any, Any]:
+    """Makes an example of each position along `axes`. A weight may be for either."""
+    outputs, targets = _arrays("outputs", outputs), _arrays("targets", targets)
+    leaves = jax.tree.leaves(outputs)
+    if not leaves or leaves[0].ndim <= max(axes):
+        shapes = [leaf.shape for leaf in leaves]
+        raise ValueError(f"`independent_axes` has axis {max(axes)}, but `outputs` is {shapes}.")
+    axes = (0, *axes)
+    positions = tuple(leaves[0].shape[axis] for axis in axes)
+
+    def folded(name: str, path: Any, leaf: Any) -> Any:
+        if leaf.ndim <= max(axes) or tuple(leaf.shape[axis] for axis in axes) != positions:
+            raise ValueError(
+                f"`{name}{jax.tree_util.keystr(path)}` has shape {leaf.shape}, but with "
+                f"`independent_axes` its axes {axes} must have the sizes {positions}."
+            )
+        leaf = leaf.transpose(*axes, *(axis for axis in range(leaf.ndim) if axis not in axes))
+        return leaf.reshape(math.prod(positions), *leaf.shape[len(axes) :])
+
+    if weights is not None:
+        weights = _arrays("weights", weights)
+        if np.shape(weights) not in (positions, positions[:1]):
+            raise ValueError(
+                f"`weights` must have shape {positions[:1]} or {positions}, a number for each "
+                f"example or position, but has shape {np.shape(weights)}."
+            )
+        weights = weights.reshape(-1).repeat(math.prod(positions) // weights.size)
+    return (
+        jax.tree.map_with_path(functools.partial(folded, "outputs"), outputs),
+        jax.tree.map_with_path(functools.partial(folded, "targets"), targets),
+        weights,
+    )
 
 
 def _arrays(name: str, tree: Any) -> Any:

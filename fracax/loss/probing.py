@@ -1,16 +1,27 @@
 """The default gradient: mirrored probes, no further from the outputs than the loss requires."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fracax.loss import differences, scales, smoothing
+from fracax.loss import differences, margins, scales, smoothing
 from fracax.loss.batch import Batch, LossFn
 from fracax.solver.numerics import random
 
 # Points on a line through each output, in units of the radius over `_FINEST`.
 _FINEST = 64
 _LINE = np.array([-4096, -128, -32, -8, -1, 0, 1, 8, 32, 128, 4096])
+# Beyond this, probes that move all the pixels or tokens of an example do worse than sparse ones.
+_MANY_OUTPUTS = 128
+
+
+class Plan(NamedTuple):
+    popsize: int
+    rounds: int | None  # Of smoothing. Given, they leave no room to test the loss's shape.
+    has_parts: bool  # Whether the examples are themselves parts: of a metric, an image or a text.
+    tested: int | None  # The examples that stand for all in the test of the loss's shape.
 
 
 def gradient(
@@ -18,26 +29,40 @@ def gradient(
     batch: Batch,
     losses: jax.Array,
     seed: random.Seed,
-    popsize: int,
-    radius: jax.Array | None,
+    plan: Plan,
+    given: jax.Array | None,
 ) -> jax.Array:
     """Each example's gradient, in units that depend on neither the loss's scale nor its offset.
 
     Smoothing moves the minimizer, so it is kept for losses whose local slope would mislead.
     """
-    if radius is not None:
-        return smoothing.gradient(loss_fn, batch, losses, seed, popsize, radius)
-    radius = scales.radius(batch)
+    radius = scales.radius(batch) if given is None else given
+    arguments = loss_fn, batch, losses, seed, plan.popsize
+
+    def all_round() -> jax.Array:
+        return smoothing.gradient(*arguments, radius, plan.rounds or smoothing.MAX_ROUNDS)
+
+    def smoothed() -> jax.Array:
+        is_crowded = plan.has_parts or batch.layout.dims > _MANY_OUTPUTS
+        parts = margins.find(batch) if is_crowded and plan.popsize >= margins.PROBES else None
+        if parts is None:
+            return all_round()
+        near = scales.logit_radius(batch) if given is None else given
+        return jax.lax.cond(
+            margins.apply_to(loss_fn, batch, losses, parts),
+            lambda: margins.gradient(*arguments, near, parts),
+            all_round,
+        )
 
     def local() -> jax.Array:
-        slopes = differences.gradient(loss_fn, batch, losses, seed, popsize, radius)
+        slopes = differences.gradient(*arguments, radius)
         return slopes / scales.slope(loss_fn, batch, losses, slopes, radius)[:, None]
 
-    return jax.lax.cond(
-        _is_rough(loss_fn, batch, losses, seed, radius) | _is_outside_domain(batch, losses),
-        lambda: smoothing.gradient(loss_fn, batch, losses, seed, popsize, radius),
-        local,
-    )
+    if given is not None or plan.rounds:
+        return smoothed()
+    sample, tested = jax.tree.map(lambda x: x[: plan.tested] if plan.tested else x, (batch, losses))
+    is_rough = _is_rough(loss_fn, sample, tested, seed, radius)
+    return jax.lax.cond(is_rough | _is_outside_domain(batch, losses), smoothed, local)
 
 
 def _is_rough(

@@ -59,21 +59,16 @@ def gradient(
 
 def fixed_target(batch: Batch) -> jax.Array:
     """Where the swarm starts: the targets themselves, or 1 on the label and -4 elsewhere."""
-    rows, labels = batch.target_rows(), batch.targets
+    rows, labels = batch.target_rows(), batch.class_labels()
     if rows is not None:
         return rows
-    shape, *others = batch.layout.shapes
-    is_array = isinstance(labels, jax.Array) and not others
-    if (
-        not is_array
-        or not jnp.issubdtype(labels.dtype, jnp.integer)
-        or labels.shape[1:] != shape[:-1]
-    ):
+    if labels is None:
         raise ValueError(
             "`adapt=False` starts the swarm at the targets, so they must be integer labels for the "
             "outputs' last axis, or shaped like the outputs."
         )
-    rows = jnp.where(jax.nn.one_hot(labels, shape[-1], dtype=bool), ON_LABEL, OFF_LABEL)
+    classes = batch.layout.shapes[0][-1]
+    rows = jnp.where(jax.nn.one_hot(labels, classes, dtype=bool), ON_LABEL, OFF_LABEL)
     return rows.reshape(batch.rows.shape).astype(batch.rows.dtype)
 
 

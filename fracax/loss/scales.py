@@ -21,7 +21,7 @@ def radius(batch: Batch) -> jax.Array:
     """One for each column. Targets shaped like the outputs show their scale; others mean logits."""
     targets, counted = batch.target_rows(), batch.counted[:, None]
     if targets is None:
-        return _RADIUS * jnp.maximum(1, _LEAST_SHARE * _mean_and_spread(batch.rows, counted)[1])
+        return logit_radius(batch)
     offset, errors = _mean_and_spread(batch.rows - targets, counted)
     centre, spread = _mean_and_spread(targets, counted)
     scale = jnp.clip(spread, _LEAST_SHARE * errors, errors)
@@ -31,6 +31,11 @@ def radius(batch: Batch) -> jax.Array:
     # Labels and counts are often nearly all equal, which does not make their scale small.
     is_whole = jnp.all((targets == jnp.round(targets)) | ~counted, axis=0)
     return _RADIUS * jnp.where(is_whole, jnp.maximum(scale, _ROUNDING_SPREAD), scale)
+
+
+def logit_radius(batch: Batch) -> jax.Array:
+    spread = _mean_and_spread(batch.rows, batch.counted[:, None])[1]
+    return _RADIUS * jnp.maximum(1, _LEAST_SHARE * spread)
 
 
 def slope(

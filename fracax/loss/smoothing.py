@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from fracax.loss.batch import Batch, LossFn
 from fracax.solver.numerics import random
 
-_ZOOM, _MAX_ZOOM = 4.0, 4.0**8
+_ZOOM, MAX_ROUNDS = 4.0, 9
 _MOST_FAILURES = 0.1
 _LEAST_SUCCESS = 0.02
 
@@ -31,6 +31,7 @@ def gradient(
     seed: random.Seed,
     popsize: int,
     radius: jax.Array,
+    rounds: int,
 ) -> jax.Array:
     """`radius` is one number, or one for each column. Examples that learn nothing are probed again.
 
@@ -45,15 +46,17 @@ def gradient(
 
     def repeats(search: _Search) -> jax.Array:
         may_gain = (is_valid & (losses > search.lowest.min())) | jnp.all(search.sizes == 0)
-        return (search.zoom <= _MAX_ZOOM) & jnp.any(search.is_cramped | (search.is_flat & may_gain))
+        is_open = search.is_cramped | (search.is_flat & may_gain)
+        return (search.zoom < _ZOOM**rounds) & jnp.any(is_open)
 
     def probe(search: _Search) -> _Search:
         seed, zoom, slopes, sizes, lowest, is_flat, is_cramped = search
         # Normal, because only a round cloud gives the gradient of one smoothed loss.
         half = random.normal(seed, "directions", (popsize // 2, batch.layout.dims), dtype)
         directions, widths = jnp.concatenate([half, -half]), jnp.where(is_cramped, 1 / zoom, zoom)
-        values = batch.probe(loss_fn, widths[:, None] * reach, directions)
-        changes = jnp.where(batch.counted[None], _changes(values, losses[None]), 0)
+        pending = batch.only(is_flat | is_cramped)
+        values = pending.probe(loss_fn, widths[:, None] * reach, directions)
+        changes = jnp.where(pending.counted[None], _changes(values, losses[None]), 0)
         size, best = jnp.abs(changes).max(axis=0), changes.min(axis=0)
         failed = jnp.mean(~jnp.isfinite(values), axis=0) > _MOST_FAILURES
 

@@ -1,24 +1,22 @@
 """The loss that users call."""
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
-from fracax.loss import probing, published
-from fracax.loss.batch import Batch, check
-from fracax.solver.methods.published.participant import LEAPFROG_STEPS
+from fracax.loss import metric, misuse, probing, published
+from fracax.loss.batch import Batch, check, fold
+from fracax.loss.host import HostLoss
+from fracax.loss.options import Options, check_radius
 from fracax.solver.numerics import random
 from fracax.solver.numerics.derivatives import without_derivative
 from fracax.solver.numerics.program import MAX_COMPILED, Data, Program
 from fracax.solver.problem import tracing
-from fracax.solver.problem.arrays import check_real
-from fracax.solver.search.options import static_count
-from fracax.solver.search.sizes import MAX_NUMBERS
 
 _NO_DERIVATIVE = (
     "`swarm_loss` has a derivative only in the outputs, but `loss_fn` closes over a value that is "
@@ -35,9 +33,13 @@ class SwarmLoss(Protocol):
 
 def swarm_loss(
     loss_fn: Callable[[Any, Any], Any],
+    per_example: bool = True,
+    host: bool = False,
     *,
+    independent_axes: int | Sequence[int] = (),
     adapt: bool = True,
     popsize: int | None = None,
+    max_evals: int | None = None,
     radius: ArrayLike | None = None,
 ) -> SwarmLoss:
     """Makes a loss that can be trained through, from one that can only be evaluated.
@@ -72,27 +74,21 @@ def swarm_loss(
     """
     if not callable(loss_fn):
         raise TypeError(f"`loss_fn` must be a function of an output and a target, got {loss_fn!r}.")
-    size = (64 if adapt else 10) if popsize is None else static_count("popsize", popsize, 2)
-    if adapt and size % 2:
-        raise ValueError(f"`popsize` must be even, since probes come in pairs; got {size}.")
-    if radius is not None and (
-        jnp.ndim(radius) or not (isinstance(radius, jax.core.Tracer) or 0 < radius < math.inf)  # type: ignore[operator]
-    ):
-        raise ValueError(f"`radius` must be one positive number, got {radius}.")
+    options = Options.of(per_example, independent_axes, adapt, popsize, max_evals)
+    check_radius(radius)
+    on_host = HostLoss(functools.partial(loss_fn), options.per_example) if host else None
 
     def loss(
         outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
     ) -> jax.Array:
+        if weights is not None and not options.per_example:
+            raise ValueError("A metric of the batch takes no `weights`. Put them in the targets.")
+        if options.axes:
+            outputs, targets, weights = fold(options.axes, outputs, targets, weights)
         batch, key = _batch(*check(outputs, targets, weights)), random.check_key(key)
-        count, dims = batch.rows.shape
-        held = size * max(count, dims) if adapt else (size + LEAPFROG_STEPS) * count * dims
-        if held > MAX_NUMBERS:
-            raise ValueError(
-                f"The swarm would hold {held:,} numbers, past the limit of {MAX_NUMBERS:,}. "
-                "Lower `popsize` or the batch's size."
-            )
-        program, data = _trace(loss_fn, batch)
-        mean_loss = functools.partial(_compiled(program, bool(adapt), size), batch, key, radius)
+        options.check_size(*batch.rows.shape)
+        program, data = _trace(loss_fn, on_host, batch, options.per_example)
+        mean_loss = functools.partial(_compiled(program, options), batch, key, radius)
         return without_derivative(mean_loss, data, _NO_DERIVATIVE)
 
     return loss
@@ -101,38 +97,50 @@ def swarm_loss(
 _batch = jax.jit(Batch.of)
 
 
-def _trace(loss_fn: Callable, batch: Batch) -> tuple[Program, Data]:
-    def one(row: jax.Array, target: Any) -> jax.Array:
+def _trace(
+    loss_fn: Callable, on_host: HostLoss | None, batch: Batch, per_example: bool
+) -> tuple[Program, Data]:
+    """A metric is traced for one batch, and any other loss for a batch of examples."""
+
+    def one(rows: jax.Array, wanted: jax.Array, target: Any) -> jax.Array:
+        output = batch.layout.unflatten(rows)
+        if on_host:
+            return on_host.traced(output, target, wanted)
         try:
-            value = jnp.asarray(loss_fn(batch.layout.unflatten(row), target))
+            with misuse.naming_the_call(per_example):
+                value = jnp.asarray(loss_fn(output, target))
         except tracing.NOT_TRACEABLE as error:
             raise TypeError(
-                "JAX cannot trace `loss_fn`. Write it with `jax.numpy` and `jnp.where`, or wrap it "
-                "in `jax.pure_callback` with a `vmap_method`."
+                "JAX cannot trace `loss_fn`. Write it with `jax.numpy` and `jnp.where`, or pass "
+                "`host=True` to call it with NumPy arrays."
             ) from error
-        check_real("loss_fn", value)
-        if value.size != 1:
-            raise ValueError(
-                f"`loss_fn` must return a scalar for one example, but returned shape "
-                f"{value.shape}. Reduce it with `jnp.sum`; `swarm_loss` does the batching."
-            )
-        return value.reshape(()).astype(row.dtype)
+        return misuse.scalar(value, per_example).astype(rows.dtype)
 
-    return tracing.trace("loss_fn", jax.vmap(one), lambda: (batch.rows, batch.targets), {})[:2]
+    def inputs() -> tuple:
+        return batch.rows, _counted.eval_shape(batch) if per_example else np.True_, batch.targets
+
+    return tracing.trace("loss_fn", jax.vmap(one) if per_example else one, inputs, {})[:2]
+
+
+_counted = jax.jit(lambda batch: batch.counted)
 
 
 @functools.lru_cache(MAX_COMPILED)
-def _compiled(program: Program, adapt: bool, popsize: int) -> Callable:
+def _compiled(program: Program, options: Options) -> Callable:
     @jax.jit
     def mean_loss(batch: Batch, key: jax.Array, radius: Any, data: Data) -> jax.Array:
         fixed, seed = jax.lax.stop_gradient(batch), random.seed_from_key(key)
         radius = None if radius is None else jax.lax.stop_gradient(jnp.asarray(radius, float))
         loss_fn = program.bind(data)
-        losses = fixed.losses(loss_fn, fixed.rows)
-        if adapt:
-            slopes = probing.gradient(loss_fn, fixed, losses, seed, popsize, radius)
+        if options.per_example:
+            misuse.refuse_batch_metric(loss_fn, fixed)
+            losses = fixed.losses(loss_fn, fixed.rows)
         else:
-            slopes = published.gradient(loss_fn, fixed, seed, popsize, radius)
+            loss_fn, losses = metric.for_each_example(loss_fn, fixed, options.plan.popsize)
+        if options.adapt:
+            slopes = probing.gradient(loss_fn, fixed, losses, seed, options.plan, radius)
+        else:
+            slopes = published.gradient(loss_fn, fixed, seed, options.plan.popsize, radius)
         slopes = jnp.where(fixed.counted[:, None], slopes, 0)
         return batch.mean(_with_slopes(losses, batch.rows, slopes))
 
