@@ -26,7 +26,7 @@ from benchmarks.training import Examples, trainer
 from models.mlp import Mlp
 
 HIDDEN, BATCH, STEPS, MORE_STEPS, SEEDS = 64, 128, 1500, 750, range(5)
-RATES = (1e-3, 3e-3, 1e-2, 3e-2)
+RATES = (1e-3, 3e-3, 1e-2)
 SHIRT, DAMP_SOIL = 6, 4
 
 

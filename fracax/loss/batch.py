@@ -67,7 +67,8 @@ class Batch:
         """The targets, if they are integers with a place for each row of the outputs' last axis."""
         labels, (shape, *others) = self.targets, self.layout.shapes
         is_whole = isinstance(labels, jax.Array) and jnp.issubdtype(labels.dtype, jnp.integer)
-        return labels if is_whole and not others and labels.shape[1:] == shape[:-1] else None
+        fits = is_whole and labels.shape[1:] in (shape[:-1], (*shape[:-1], 1))
+        return labels if fits and not others else None
 
     def _target_leaves(self) -> list[jax.Array]:
         return [

@@ -1,6 +1,7 @@
 """A NumPy loss, called from inside a compiled step."""
 
 import dataclasses
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +11,13 @@ import numpy as np
 from fracax.loss import misuse
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(eq=False)
 class HostLoss:
-    """Equal for the same function, so that tracing it again compiles nothing."""
+    """Make one for all traces, since programs are told apart by the identity of their callback."""
 
     loss_fn: Callable[[Any, Any], Any]
     per_example: bool
+    is_checked: bool = False
 
     def traced(self, output: Any, target: Any, wanted: jax.Array) -> jax.Array:
         """Under any number of `vmap`s this is one call to the host."""
@@ -28,11 +30,23 @@ class HostLoss:
         axes, dtype = np.ndim(wanted), leaves[0].dtype
         grid = np.broadcast_shapes(np.shape(wanted), *(leaf.shape[:axes] for leaf in leaves))
         leaves = [np.broadcast_to(leaf, grid + leaf.shape[axes:]) for leaf in leaves]
+        wanted = np.broadcast_to(wanted, grid)
+        if self.per_example and axes == 1 and not self.is_checked:
+            examples = jax.tree.unflatten(treedef, [leaf[wanted] for leaf in leaves])
+            if misuse.has_both_labels(*examples):
+                misuse.refuse_batch_metric_on_host(self.loss_fn, *examples)
+                self.is_checked = True
         losses = np.full(grid, np.nan, dtype)
-        for index in map(tuple, np.argwhere(np.broadcast_to(wanted, grid))):
+        for index in map(tuple, np.argwhere(wanted)):
             # Copies, since solvers often write into their inputs.
-            arguments = treedef.unflatten([leaf[index].copy() for leaf in leaves])
-            with misuse.naming_the_call(self.per_example):
-                value = self.loss_fn(*arguments)
-            losses[index] = misuse.scalar(np.asarray(value), self.per_example)
+            arguments = jax.tree.unflatten(treedef, [leaf[index].copy() for leaf in leaves])
+            losses[index] = misuse.scalar(np.asarray(self._call(*arguments)), self.per_example)
         return losses
+
+    def _call(self, output: Any, target: Any) -> Any:
+        try:
+            with misuse.naming_the_call(self.per_example):
+                return self.loss_fn(output, target)
+        except Exception as error:
+            # JAX passes on only an exception's message, and would lose its cause and notes.
+            raise RuntimeError(f"`loss_fn` raised:\n{traceback.format_exc()}") from error

@@ -61,12 +61,12 @@ def gradient(
     losses: jax.Array,
     seed: random.Seed,
     popsize: int,
-    radius: jax.Array,
+    near: jax.Array,
     parts: Parts,
 ) -> jax.Array:
     """A part is pulled by what it stands to gain: its loss nearby, less the least on its line."""
     (count, total), dtype = parts.margins.shape, losses.dtype
-    drawn, near = min(total, popsize // PROBES), radius.astype(dtype).mean()
+    drawn = min(total, popsize // PROBES)
     start = random.below(random.uniform(seed, "parts", (count,), dtype), total)
     places = (start[None] + jnp.arange(drawn)[:, None] * total // drawn) % total
     is_drawn = jax.nn.one_hot(places, total, dtype=bool)
@@ -113,7 +113,8 @@ def _from_similar_parts(
 
     def fitted(side: jax.Array) -> jax.Array:
         seen = jnp.where(side & is_known, usual, 0)
-        fit, size = (jnp.sum(seen * x, axis=1, keepdims=True) for x in (pulls, seen))
+        # Without a part's own probe, which would hide some of its surprise.
+        fit, size = (x.sum(axis=1, keepdims=True) - x for x in (seen * pulls, seen**2))
         return (fit + prior) / (size + prior)
 
     side = parts.is_foreground

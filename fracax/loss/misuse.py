@@ -2,11 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Literal
 
 from fracax.loss.batch import Batch, LossFn
@@ -40,6 +41,28 @@ def scalar(value: Array, per_example: bool) -> Array:
             f"but returned shape {value.shape}. Reduce it with `sum`; {advice}."
         )
     return value.reshape(())
+
+
+def has_both_labels(outputs: Any, labels: Any) -> bool:
+    """Whether a batch is one score and one binary label for each example, with some of each."""
+    is_single = all(isinstance(x, np.ndarray) and x.size == len(x) for x in (outputs, labels))
+    return is_single and set(labels.ravel().tolist()) == {0, 1}
+
+
+def refuse_batch_metric_on_host(loss_fn: Callable, outputs: np.ndarray, labels: np.ndarray) -> None:
+    """Raises if a negative example's score has no effect alone, but has one beside a positive."""
+    pair, scores = labels[[labels.argmin(), labels.argmax()]], np.full_like(outputs[:2], 2)
+    flipped = scores.copy()
+    flipped[0] = -2
+    try:
+        with np.errstate(all="ignore"):
+            alone = [loss_fn(x[0].copy(), pair[0].copy()) for x in (scores, flipped)]
+            together = [np.asarray(loss_fn(x, pair.copy())).item() for x in (scores, flipped)]
+        is_metric = not abs(alone[0] - alone[1]) > 0 and abs(together[0] - together[1]) > 0
+    except Exception:  # A loss of one example need not take a batch.
+        return
+    if is_metric:
+        raise ValueError(f"`loss_fn` compares examples with each other, but {ONE_EXAMPLE}")
 
 
 def refuse_batch_metric(loss_fn: LossFn, batch: Batch) -> None:

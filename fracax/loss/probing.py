@@ -47,7 +47,7 @@ def gradient(
         parts = margins.find(batch) if is_crowded and plan.popsize >= margins.PROBES else None
         if parts is None:
             return all_round()
-        near = scales.logit_radius(batch) if given is None else given
+        near = scales.margin(batch) if given is None else given.astype(losses.dtype)
         return jax.lax.cond(
             margins.apply_to(loss_fn, batch, losses, parts),
             lambda: margins.gradient(*arguments, near, parts),

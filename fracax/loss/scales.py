@@ -10,6 +10,7 @@ from fracax.loss.batch import Batch, LossFn
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
 _LEAST_SHARE = 1 / 8  # Of the outputs' spread, so that large logits stay within reach.
+_MARGIN_SHARE = 1 / 5  # Less wastes a trained model's logits; at 1 / 2 they grow without end.
 _ROUNDING_SPREAD = 12**-0.5
 _FAR, _FAR_BLOCKS = 2.0**16, 4
 _LEAST_OTHERS = 7
@@ -21,7 +22,7 @@ def radius(batch: Batch) -> jax.Array:
     """One for each column. Targets shaped like the outputs show their scale; others mean logits."""
     targets, counted = batch.target_rows(), batch.counted[:, None]
     if targets is None:
-        return logit_radius(batch)
+        return _RADIUS * jnp.maximum(1, _LEAST_SHARE * _mean_and_spread(batch.rows, counted)[1])
     offset, errors = _mean_and_spread(batch.rows - targets, counted)
     centre, spread = _mean_and_spread(targets, counted)
     scale = jnp.clip(spread, _LEAST_SHARE * errors, errors)
@@ -33,9 +34,10 @@ def radius(batch: Batch) -> jax.Array:
     return _RADIUS * jnp.where(is_whole, jnp.maximum(scale, _ROUNDING_SPREAD), scale)
 
 
-def logit_radius(batch: Batch) -> jax.Array:
+def margin(batch: Batch) -> jax.Array:
+    """How far a pixel or token is pushed past its decision boundary."""
     spread = _mean_and_spread(batch.rows, batch.counted[:, None])[1]
-    return _RADIUS * jnp.maximum(1, _LEAST_SHARE * spread)
+    return jnp.maximum(_RADIUS, _MARGIN_SHARE * spread.mean())
 
 
 def slope(

@@ -52,9 +52,16 @@ def swarm_loss(
     Args:
         loss_fn: `loss_fn(output, target)` returns a scalar for one example. It gets outputs in at
             least float32, and may be flat, discontinuous or NaN.
+        per_example: `False` takes `loss_fn(outputs, targets)`, a metric of the whole batch such as
+            F1 or AUC. Lower is better.
+        host: `True` calls `loss_fn` in Python with NumPy arrays, also from a jitted step.
+        independent_axes: Axes of the outputs and targets, such as that of tokens, whose positions
+            are scored apart. `loss_fn` then sees one position. Axis 0 is that of the examples.
         adapt: `False` is the published method, which pulls the outputs towards the labels.
-        popsize: The most probes about each output in one round: an even number, by default 64.
-            With `adapt=False`, the number of swarm particles, by default 10.
+        popsize: The most probes about each output in one round: an even number, by default 64, or
+            16 for a metric. With `adapt=False`, the number of swarm particles, by default 10.
+        max_evals: The most evaluations of `loss_fn` for each example in a step, at least 4. The
+            loss is then smoothed with no test of whether it needs to be.
         radius: Smooths the loss by a normal distribution with this standard deviation. By default
             only a loss with plateaus, steps or wells is smoothed, over a radius taken from the
             batch. With `adapt=False`, the spread of the first particles, by default 1.
@@ -76,7 +83,7 @@ def swarm_loss(
         raise TypeError(f"`loss_fn` must be a function of an output and a target, got {loss_fn!r}.")
     options = Options.of(per_example, independent_axes, adapt, popsize, max_evals)
     check_radius(radius)
-    on_host = HostLoss(functools.partial(loss_fn), options.per_example) if host else None
+    on_host = HostLoss(loss_fn, options.per_example) if host else None
 
     def loss(
         outputs: Any, targets: Any, key: jax.Array, weights: ArrayLike | None = None
