@@ -26,7 +26,7 @@ from models.mlp import Mlp
 
 TUNING_SEED, SEEDS = 50, range(3)
 HIDDEN, NOISE, INK = 128, 0.3, 0.2
-LENGTH, FEATURES, WORDS, VOCABULARIES = 12, 32, 32, (16, 1024)
+LENGTH, FEATURES, WORDS, VOCABULARIES = 12, 32, 16, (16, 1024)
 
 
 def iou_loss(logits: jax.Array, mask: jax.Array) -> jax.Array:
@@ -89,7 +89,7 @@ def tokens() -> None:
         inputs = rng.normal(size=(WORDS, FEATURES))[words] + rng.normal(
             size=(*words.shape, FEATURES)
         )
-        labels = rng.integers(vocabulary, size=WORDS)[words]
+        labels = rng.choice(vocabulary, WORDS, replace=False)[words]
         model = nnx.Linear(FEATURES, vocabulary, rngs=nnx.Rngs(seed))
         model = fit(model, rate, 300, (inputs[500:], labels[500:]), jax.random.key(seed))
         return 1 - float(jax.vmap(mismatch)(model(inputs[:500]), labels[:500]).mean())

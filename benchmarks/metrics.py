@@ -68,7 +68,7 @@ def soil() -> list[Examples]:
 
 
 def _examples(inputs: np.ndarray, labels: np.ndarray) -> Examples:
-    return jnp.float32(inputs), jnp.float32(labels[:, None])
+    return jnp.float32(inputs.reshape(len(inputs), -1)), jnp.float32(labels[:, None])
 
 
 def f1(model: Mlp, examples: Examples, threshold: float = 0) -> float:

@@ -3,6 +3,7 @@
 Probes that move them all drown each one's effect in the others', and seldom reach the label.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -38,21 +39,27 @@ def find(batch: Batch) -> Parts | None:
         return None
     labels = labels.reshape(len(labels), -1)
     logits = batch.rows.reshape(*labels.shape, -1)
-    label = jax.nn.one_hot(labels, logits.shape[2], dtype=logits.dtype)
-    rival = jnp.where(label > 0, -jnp.inf, logits).argmax(axis=2)
-    # A label out of range, such as -100 for padding, has no way.
-    ways = label - label.sum(2, keepdims=True) * jax.nn.one_hot(
-        rival, label.shape[2], dtype=label.dtype
-    )
+    one_hot = functools.partial(jax.nn.one_hot, num_classes=logits.shape[2], dtype=logits.dtype)
+    label = one_hot(labels)
+    rival = one_hot(jnp.where(label > 0, -jnp.inf, logits).argmax(axis=2))
+    is_class = label.sum(axis=2) > 0
+    ways = jnp.where(is_class[..., None], label - rival, 0)
     margins = jnp.where(ways == 0, 0, ways * logits).sum(axis=2)
-    return Parts(ways / 2, margins, labels > 0, jnp.array(True))
+    # One number out of range, such as -100, marks padding. Several mean that these are no labels.
+    is_stray, limits = ~is_class & batch.counted[:, None], jnp.iinfo(labels.dtype)
+    lowest = labels.min(where=is_stray, initial=limits.max)
+    is_sound = is_class.any() & jnp.all(~is_stray | (labels == lowest))
+    return Parts(ways / 2, margins, labels > 0, is_sound)
 
 
 def apply_to(loss_fn: LossFn, batch: Batch, losses: jax.Array, parts: Parts) -> jax.Array:
     """Whether the targets are labels to this loss: no example does worse by answering them."""
     answers = batch.rows + _far(batch) * parts.ways.reshape(batch.rows.shape)
-    is_worse = batch.only(parts.is_sound).losses(loss_fn, answers) > losses
-    return parts.is_sound & ~jnp.any(is_worse & batch.counted)
+    changes = batch.only(parts.is_sound).losses(loss_fn, answers) - losses
+    changes = jnp.where(batch.counted & ~jnp.isnan(changes), changes, 0)
+    # The compiler may round the same loss in two ways.
+    rounding = 4 * jnp.finfo(losses.dtype).eps * jnp.abs(losses) + jnp.abs(changes).max() / 1000
+    return parts.is_sound & ~jnp.any((changes > rounding) | (changes == jnp.inf))
 
 
 def gradient(

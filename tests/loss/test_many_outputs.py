@@ -41,9 +41,11 @@ def test_pixels_that_the_loss_ignores_get_no_pull_on_average():
 
 def test_targets_that_only_look_like_labels_are_probed_all_round():
     """The integer picks a row of a table, and the output of that number is nothing special."""
-    table = jnp.asarray(RNG.normal(size=(32, 200)))
+    table = jnp.asarray(RNG.normal(size=(332, 200)))
     loss = fracax.swarm_loss(lambda y, row: jnp.floor(8 * y @ table[row]), radius=1, popsize=4096)
-    assert cosine(jax.grad(loss)(LOGITS, np.arange(32), KEY), table) > 0.9
+    for first in (0, 300):
+        rows = first + np.arange(32)
+        assert cosine(jax.grad(loss)(LOGITS, rows, KEY), table[rows]) > 0.9
 
 
 def test_a_sharded_batch_with_padding():

@@ -54,6 +54,19 @@ def test_each_wrong_answer_is_pulled_by_what_it_costs(examples):
     np.testing.assert_array_equal(pulls > 0, ~is_right)
 
 
+def test_auc_gets_the_gradient_of_a_hinge_on_pairs():
+    def disorder(scores, labels):
+        return auc(scores, labels) / (labels.mean() * (1 - labels.mean()))
+
+    gradient = jax.jit(jax.grad(fracax.swarm_loss(disorder, per_example=False, max_evals=6)))
+    for labels in np.float32(np.random.default_rng(1).random((40, 64)) < 0.2):
+        scores = np.float32(RNG.normal(size=64) + 2 * labels)
+        leads = scores[:, None] - scores
+        pairs = np.outer(labels, 1 - labels) * np.digitize(-leads, [-0.5, 0.5])
+        found, hinge = gradient(scores, labels, KEY), pairs.sum(axis=0) - pairs.sum(axis=1)
+        np.testing.assert_allclose(found / abs(found).max(), hinge / abs(hinge).max(), atol=1e-3)
+
+
 def test_scikit_learn_on_the_host_gives_what_jax_does():
     def reference(logits, labels):
         return 1 - f1_score(labels, logits.argmax(axis=1), average="macro")
