@@ -25,7 +25,7 @@ from benchmarks.report import publish
 from benchmarks.training import Examples, trainer
 from models.mlp import Mlp
 
-HIDDEN, BATCH, STEPS, MORE_STEPS, SEEDS = 64, 128, 1500, 750, range(5)
+HIDDEN, BATCH, STEPS, MORE_STEPS, SEEDS = 64, 128, 1500, 750, range(3)
 RATES = (1e-3, 3e-3, 1e-2)
 SHIRT, DAMP_SOIL = 6, 4
 

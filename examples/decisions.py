@@ -1,7 +1,7 @@
 """Trains a network through SciPy's shortest-path solver, on the cost of the routes that it picks.
 
-The network sees the weather and predicts how long each square of a map takes to cross. It is too
-small to get them all right, so it pays to be right where the route depends on it.
+The network sees the weather and predicts how long each square of a map takes to cross. With one
+layer it cannot get them all right, so it pays to be right where the route depends on it.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import optax
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -58,7 +57,7 @@ def days(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 def draw(times: np.ndarray, predictions: dict[str, np.ndarray], notes: dict[str, str]) -> Figure:
     figure, axes = plt.subplots(1, len(predictions), figsize=(9, 3.3), layout="constrained")
     for ax, (name, predicted) in zip(axes, predictions.items(), strict=True):
-        image = ax.imshow(times.reshape(SIDE, SIDE), cmap="YlOrBr", norm=LogNorm())
+        image = ax.imshow(times.reshape(SIDE, SIDE), cmap="YlOrBr")
         rows, columns = np.divmod(route(predicted), SIDE)
         ax.plot(columns, rows, "o-", color="tab:blue", linewidth=3)
         ax.set(title=name, xticks=[], yticks=[])
@@ -69,7 +68,7 @@ def draw(times: np.ndarray, predictions: dict[str, np.ndarray], notes: dict[str,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=Path("output"))
     options = parser.parse_args()
@@ -82,7 +81,7 @@ def main() -> None:
     for name, loss in losses.items():
         optimizer = optax.adam(optax.cosine_decay_schedule(0.03, options.steps))
         train, key = (weather[:TRAIN], times[:TRAIN]), jax.random.key(options.seed)
-        model = mlp.fit((FEATURES, 4, SIDE**2), optimizer, loss, train, key, options.steps, 32)
+        model = mlp.fit((FEATURES, SIDE**2), optimizer, loss, train, key, options.steps, 32)
         predictions[name] = np.asarray(model(weather[TRAIN:]))
     predictions["Hindsight"] = true
     paid = {

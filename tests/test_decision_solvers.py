@@ -29,7 +29,9 @@ def test_selections_match_enumeration(solver, allowed):
 
 def test_paths_match_scipy():
     side = problems.SIDE
-    edges = [(n - d, n) for n in range(side**2) for d in (side, 1) if (n % side if d == 1 else n >= d)]
+    edges = [
+        (n - d, n) for n in range(side**2) for d in (side, 1) if (n % side if d == 1 else n >= d)
+    ]
     bottleneck = problems.PROBLEMS["Bottleneck path"].cost
     for costs in np.random.default_rng(0).uniform(1, 2, (5, len(edges))):
         sums, powers = (

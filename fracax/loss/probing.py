@@ -90,7 +90,10 @@ def _is_rough(
     low, high = slopes - margin, slopes + margin
     peaks = low[1:-1] > jnp.maximum(high[:-2], high[2:])
     troughs = high[1:-1] < jnp.minimum(low[:-2], low[2:])
-    is_sloped = jnp.any(jnp.abs(slopes[middle - 1 : middle + 1]) > 0, axis=0)
+    # The compiler may round the loss at the output in another way than at the probes.
+    before, after = values[middle - 1], values[middle + 1]
+    is_level = (before == after) & (jnp.abs(after - losses) <= 4 * eps * jnp.abs(losses))
+    is_sloped = jnp.any(jnp.abs(slopes[middle - 1 : middle + 1]) > 0, axis=0) & ~is_level
     return jnp.any((peaks | troughs) & batch.counted[None]) | ~jnp.any(is_sloped & batch.counted)
 
 
