@@ -48,10 +48,11 @@ def tables() -> None:
         """From a row for each method. The last cell compares ours with the best peer, by seed."""
         means = by_seed.mean(axis=1)
         peer = by_seed[2 + means[2:].argmin()]
-        gaps = 100 * (by_seed[0] - peer) / peer.mean()
-        error = gaps.std(ddof=1) / np.sqrt(len(gaps))
         texts = [f"**{mean:.2f}**" if mean == means.min() else f"{mean:.2f}" for mean in means]
-        return [*texts, f"{gaps.mean():+.0f} ± {error:.0f}" if peer.mean() >= 0.005 else ""]
+        if peer.mean() < 0.005:
+            return [*texts, ""]
+        gaps = 100 * (by_seed[0] - peer) / peer.mean()
+        return [*texts, f"{gaps.mean():+.0f} ± {gaps.std(ddof=1) / np.sqrt(len(gaps)):.0f}"]
 
     headers = [*contenders, "Against the best peer, %"]
     found_in_all = {**found, "Mean": np.mean(list(found.values()), axis=0)}
