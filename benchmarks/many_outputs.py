@@ -66,7 +66,7 @@ def pixels(folder: Path | None) -> None:
         inputs, masks = (x[:10000] for x in (train if seed == TUNING_SEED else test))
         return 1 - float(jax.vmap(iou_loss)(model(inputs), masks).mean())
 
-    losses = {
+    losses: dict[str, Loss] = {
         "Cross-entropy": cross_entropy,
         "`swarm_loss` on IoU": fracax.swarm_loss(iou_loss),
         "`swarm_loss` on each pixel's error, `independent_axes=1`": fracax.swarm_loss(
@@ -89,7 +89,7 @@ def tokens() -> None:
         inputs = rng.normal(size=(WORDS, FEATURES))[words] + rng.normal(
             size=(*words.shape, FEATURES)
         )
-        labels = rng.choice(vocabulary, WORDS, replace=False)[words]
+        labels = jnp.asarray(rng.choice(vocabulary, WORDS, replace=False)[words])
         model = nnx.Linear(FEATURES, vocabulary, rngs=nnx.Rngs(seed))
         model = fit(model, rate, 300, (inputs[500:], labels[500:]), jax.random.key(seed))
         return 1 - float(jax.vmap(mismatch)(model(inputs[:500]), labels[:500]).mean())

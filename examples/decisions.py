@@ -12,6 +12,7 @@ from common.losses import autodiff, squared_error
 from common.report import save_figure
 
 import jax
+import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import optax
@@ -51,7 +52,8 @@ def days(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         rng.integers(2, size=(FEATURES, SIDE**2)),
     )
     times = ((weather @ exposure / np.sqrt(FEATURES) + 3) / 3.5) ** 6 + 0.01
-    return weather.astype(np.float32), np.float32(times * rng.uniform(0.75, 1.25, times.shape))
+    times *= rng.uniform(0.75, 1.25, times.shape)
+    return weather.astype(np.float32), times.astype(np.float32)
 
 
 def draw(times: np.ndarray, predictions: dict[str, np.ndarray], notes: dict[str, str]) -> Figure:
@@ -82,7 +84,7 @@ def main() -> None:
         optimizer = optax.adam(optax.cosine_decay_schedule(0.03, options.steps))
         train, key = (weather[:TRAIN], times[:TRAIN]), jax.random.key(options.seed)
         model = mlp.fit((FEATURES, SIDE**2), optimizer, loss, train, key, options.steps, 32)
-        predictions[name] = np.asarray(model(weather[TRAIN:]))
+        predictions[name] = np.asarray(model(jnp.asarray(weather[TRAIN:])))
     predictions["Hindsight"] = true
     paid = {
         name: np.array(list(itertools.starmap(travel_time, zip(predicted, true, strict=True))))
