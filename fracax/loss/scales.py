@@ -10,6 +10,7 @@ from fracax.loss.batch import Batch, LossFn
 
 _RADIUS = 0.5  # In logits, or in standard deviations of the errors.
 _LEAST_SHARE = 1 / 8  # Of the outputs' spread, so that large logits stay within reach.
+_MARGIN_SHARE = 1 / 5  # Less wastes a trained model's logits; at 1 / 2 they grow without end.
 _ROUNDING_SPREAD = 12**-0.5
 _FAR, _FAR_BLOCKS = 2.0**16, 4
 _LEAST_OTHERS = 7
@@ -31,6 +32,12 @@ def radius(batch: Batch) -> jax.Array:
     # Labels and counts are often nearly all equal, which does not make their scale small.
     is_whole = jnp.all((targets == jnp.round(targets)) | ~counted, axis=0)
     return _RADIUS * jnp.where(is_whole, jnp.maximum(scale, _ROUNDING_SPREAD), scale)
+
+
+def margin(batch: Batch) -> jax.Array:
+    """How far a pixel or token is pushed past its decision boundary."""
+    spread = _mean_and_spread(batch.rows, batch.counted[:, None])[1]
+    return jnp.maximum(_RADIUS, _MARGIN_SHARE * spread.mean())
 
 
 def slope(
