@@ -54,6 +54,9 @@ bench-quality: .venv/bench.installed
 	$(BENCH).fits
 	$(BENCH).tuning
 	$(BENCH).swarm_training
+	$(BENCH).decisions
+	$(BENCH).metrics
+	$(BENCH).many_outputs
 
 # On a machine with an NVIDIA GPU: the tests, the speed tables and the solver's quality.
 accelerator: export XLA_PYTHON_CLIENT_PREALLOCATE = false

@@ -5,7 +5,7 @@ theme:
 nav:
   - index.md
   - Guides: [optimizers.md, solver.md, fitting.md, minimize.md, stepwise.md, swarm-loss.md, models.md, devices.md, examples.md, migrating.md]
-  - Results: [bbob.md, fit-results.md, tuning.md, problems.md, papers.md, performance.md]
+  - Results: [bbob.md, fit-results.md, tuning.md, decisions.md, problems.md, papers.md, performance.md]
   - Reference: [api.md, algorithm.md, architecture.md]
 markdown_extensions:
   - pymdownx.superfences
