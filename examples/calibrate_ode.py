@@ -89,11 +89,14 @@ def sample_posterior(fit: fracax.FitResult, key: jax.Array, draws: int) -> jax.A
 def main(arguments: Sequence[str] | None = None) -> tuple[fracax.FitResult, jax.Array, jax.Array]:
     parser = options.new_parser(__doc__, "calibrate_ode")
     parser.add_argument("--draws", type=options.count, default=2000, help="of NUTS")
-    args = options.parse(parser, arguments, draws=300)
+    parser.add_argument("--max-evals", type=options.count, default=20_000, help="of the fit")
+    args = options.parse(parser, arguments, draws=300, max_evals=5000)
     fit_key, nuts_key = jax.random.split(jax.random.key(args.seed))
 
     def birth_rate(pelts: jax.Array) -> tuple[jax.Array, fracax.FitResult]:
-        fit = fracax.least_squares(residuals, LOWER, UPPER, key=fit_key, args=(pelts,))
+        fit = fracax.least_squares(
+            residuals, LOWER, UPPER, key=fit_key, args=(pelts,), max_evals=args.max_evals
+        )
         return fit.x["birth"], fit
 
     influence, fit = jax.jit(jax.grad(birth_rate, has_aux=True))(PELTS)

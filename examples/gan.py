@@ -75,7 +75,7 @@ class Study:
             args.batch_size,
             *rules,
         )
-        return Sweep(gan, self.train.images, args.steps)
+        return Sweep(gan, self.train.images, args.steps, is_convolutional)
 
     def run(self, sweep: Sweep, settings: Setting, optimizer: str) -> tuple[Outcome, np.ndarray]:
         """Also returns a `Score` for each run, as rows. That of a diverged run is NaN."""

@@ -51,10 +51,15 @@ class Outcome(NamedTuple):
 
 
 class Sweep:
-    """Call it with settings, any number of times. It compiles on the first call only."""
+    """Call it with settings, any number of times. It compiles on the first call only.
 
-    def __init__(self, experiment: Experiment, data: Any, steps: int):
+    With `convolutional`, Python runs the loop: in a compiled one a CPU convolves far more slowly.
+    """
+
+    def __init__(self, experiment: Experiment, data: Any, steps: int, convolutional: bool = False):
         self.data, self.steps, self.width = jax.device_put(data), steps, 0
+
+        self._stride = 1 if convolutional else math.ceil(steps / _BAR_UPDATES)
 
         def key_for(setting: Setting, stream: int) -> jax.Array:
             return jax.random.fold_in(jax.random.key(setting.seed), stream)
@@ -63,12 +68,12 @@ class Sweep:
             return experiment.init(setting, key_for(setting, 0)), jnp.zeros(steps)
 
         def advance(run: tuple, setting: Setting, data: Any, start: int, stop: int) -> tuple:
-            def step(index: jax.Array, run: tuple) -> tuple:
+            def step(index: Any, run: tuple) -> tuple:
                 key = jax.random.fold_in(key_for(setting, 1), index)
                 state, loss = experiment.step(run[0], setting, key, data)
                 return state, run[1].at[index].set(loss)
 
-            return jax.lax.fori_loop(start, stop, step, run)
+            return step(start, run) if convolutional else jax.lax.fori_loop(start, stop, step, run)
 
         def finish(run: tuple, data: Any) -> Outcome:
             state, losses = run
@@ -84,7 +89,7 @@ class Sweep:
         """Shows a progress bar if there is a `label`."""
         count = len(settings.seed)
         self.width = self.width or self._widest(settings)
-        stride, outcomes = math.ceil(self.steps / _BAR_UPDATES), []
+        stride, outcomes = self._stride, []
         with tqdm(desc=label, total=count * self.steps, unit="step", disable=not label) as bar:
             for first in range(0, count, self.width):
                 # The last group is filled up with repeats, to keep its shape.

@@ -8,9 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.integrate
+import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
+import calibrate_ode
 import golomb
 from benchmarks import real_problems
 from golomb_encodings import PaperEncoding, SkipEncoding
@@ -78,3 +81,32 @@ def test_paper_loss_counts_repeated_distances_and_marks():
     np.testing.assert_allclose(loss(jnp.array([0.5, -1.2, 4.9, 6])), 0.06)
     np.testing.assert_allclose(loss(jnp.array([0.0, 1, 2, 6])), 1.06)
     np.testing.assert_allclose(loss(jnp.array([0.0, 1, 6, 6])), 3.06)
+
+
+def test_calibrating_an_ode(tmp_path):
+    """The reference is SciPy's fit, from the rates that the literature gives."""
+    fit, draws, influence = calibrate_ode.main(["--quick", f"--output={tmp_path}"])
+
+    def pelts(years, birth, death, feeding, hares, lynx, predation):
+        def field(y, t):
+            return y * [birth - predation * y[1], feeding * y[0] - death]
+
+        return scipy.integrate.odeint(field, [hares, lynx], years, rtol=1e-11).ravel()
+
+    def scipy_fit(data):
+        guess = [0.55, 0.8, 0.024, 33, 6, 0.028]
+        return scipy.optimize.curve_fit(
+            pelts, calibrate_ode.YEARS, data.ravel(), guess, epsfcn=1e-10, ftol=1e-12
+        )
+
+    (x, cov), errors = scipy_fit(calibrate_ode.PELTS), np.array(jax.tree.leaves(fit.stderr))
+    np.testing.assert_allclose(jax.tree.leaves(fit.x), x, rtol=5e-3)
+    np.testing.assert_allclose(errors, np.diag(cov) ** 0.5, rtol=2e-2)
+    np.testing.assert_allclose(draws.std(axis=0), errors, rtol=0.4)
+    more = np.zeros_like(calibrate_ode.PELTS)
+    more[4, 1] = 0.5
+    change = (
+        scipy_fit(calibrate_ode.PELTS + more)[0][0] - scipy_fit(calibrate_ode.PELTS - more)[0][0]
+    )
+    np.testing.assert_allclose(influence[4, 1], change, rtol=5e-2)
+    assert (tmp_path / "fit.png").exists()
