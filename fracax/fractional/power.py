@@ -3,7 +3,8 @@
 On CPU `x ** y` is a scalar library call. `exp(y * log(x))` is vectorized, but XLA rates it as
 expensive and stores it in a temporary as large as the model when two moments read it. Bit
 operations and short polynomials are cheap enough to be fused into each reader, but take
-longer to compile, so they serve large arrays only.
+longer to compile, so they serve large arrays only. Accelerators take the plain power: a GPU fuses
+it, and a TPU cannot read the bits of a float64.
 """
 
 import math
@@ -87,6 +88,10 @@ def _power_from_bits(x: jax.Array, y: jax.Array, scale: jax.Array) -> jax.Array:
     )
 
 
+def _plain_power(x: jax.Array, y: jax.Array, scale: jax.Array) -> jax.Array:
+    return scale * _positive(x) ** y
+
+
 @jax.custom_jvp
 def power(x: jax.Array, y: jax.Array, scale: jax.Array) -> jax.Array:
     """Returns `scale * x**y` for finite `x >= 0`, and scalars of its dtype with `|y| <= 1/2`.
@@ -94,8 +99,8 @@ def power(x: jax.Array, y: jax.Array, scale: jax.Array) -> jax.Array:
     Zero is treated as about the smallest normal number.
     """
     if x.size > _LARGEST_SMALL_ARRAY:
-        return _power_from_bits(x, y, scale)
-    return scale * _positive(x) ** y
+        return lax.platform_dependent(x, y, scale, cpu=_power_from_bits, default=_plain_power)
+    return _plain_power(x, y, scale)
 
 
 @power.defjvp
