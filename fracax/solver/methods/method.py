@@ -2,6 +2,9 @@
 
 import dataclasses
 
+# Above this no participant holds a full matrix, so that the cost of an evaluation grows linearly.
+MAX_DENSE_DIMS = 128
+
 
 @dataclasses.dataclass(frozen=True)
 class Method:

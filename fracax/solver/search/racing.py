@@ -64,14 +64,16 @@ def lanes(race: Race, count: int) -> jax.Array:
 def advance(race: Race, evaluations: Evaluations) -> Race:
     batch = evaluations.scored
     lane, counted = lanes(race, len(batch.value)), batch.value < jnp.inf
+    # A mask, because a GPU's scatter adds floats in another order each time.
+    is_own = counted & (lane == jnp.arange(CANDIDATES, dtype=jnp.int32)[:, None])
     runners = race.runners._replace(
-        value=race.runners.value.at[lane].add(jnp.where(counted, batch.value, 0))
+        value=race.runners.value + jnp.where(is_own, batch.value, 0).sum(axis=1)
     )
     if runners.violation is not None:
         runners = runners._replace(violation=runners.violation.at[lane].min(batch.violation))
     after = race._replace(
         runners=runners,
-        draws=race.draws.at[lane].add(counted.astype(float)),
+        draws=race.draws + is_own.sum(axis=1, dtype=float),
         max_violation=race.max_violation.at[lane].set(evaluations.max_violation),
         elapsed=race.elapsed + 1,
     )

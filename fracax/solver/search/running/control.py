@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from fracax.solver.methods import scheduler
-from fracax.solver.methods.adaptive.descent.bfgs import MAX_DENSE_DIMS
+from fracax.solver.methods.method import MAX_DENSE_DIMS
 from fracax.solver.numerics import sharding
 from fracax.solver.numerics.batching import mapped_like, unmapped
 from fracax.solver.numerics.program import Data

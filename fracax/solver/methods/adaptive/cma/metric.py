@@ -8,10 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from fracax.solver.methods.method import MAX_DENSE_DIMS
 from fracax.solver.numerics.precision import matmul
-
-# Above this the metric is diagonal, so that an evaluation's cost grows linearly.
-MAX_DENSE_DIMS = 128
 
 _RANK_ONE_GAIN = 1.1
 _RANK_MU_GAIN = 1.6

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from fracax.solver.methods.method import MAX_DENSE_DIMS
 from fracax.solver.numerics.precision import matmul
 
-# Above this the factor is a diagonal plus a few updates, so that its cost grows linearly.
-MAX_DENSE_DIMS = 128
 _MEMORY = 48
 _DAMPING = 0.1
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from fracax.solver.methods.adaptive.descent import bfgs
 from fracax.solver.methods.adaptive.descent.projection import project
-from fracax.solver.methods.method import Method
+from fracax.solver.methods.method import MAX_DENSE_DIMS, Method
 from fracax.solver.numerics.precision import matmul
 from fracax.solver.numerics.trees import select
 from fracax.solver.problem.evaluation import Evaluations
@@ -91,7 +91,7 @@ class Line(NamedTuple):
 
 def follows_constraints(method: Method) -> bool:
     """Whether there are any, in few enough dimensions for a dense model."""
-    return method.constrained and method.dims <= bfgs.MAX_DENSE_DIMS
+    return method.constrained and method.dims <= MAX_DENSE_DIMS
 
 
 def outputs_of(evaluations: Evaluations) -> jax.Array:
