@@ -27,7 +27,7 @@ def test_a_resumed_run_equals_an_unbroken_one_on_eight_devices(splits, tmp_path,
     trainer.fit("run", method, 2, 0, tmp_path / "broken")
     assert trainer.fit("run", method, 3, 0, tmp_path / "broken") == unbroken
     assert "resuming after epoch 2" in capsys.readouterr().out
-    assert 0.7 < unbroken[-1]["accuracy"] < 0.95
+    assert 0.8 < unbroken[-1]["accuracy"] < 0.95
     step = trainer.compile_step(method).lower(
         trainer.start(method), trainer.train, np.arange(96), np.uint32([0, 0])
     )
@@ -59,4 +59,4 @@ def test_resumes_after_being_killed(splits, tmp_path):
     # On eight devices now, and with no rate: only the checkpoint can have this accuracy.
     method = resnet18.build_method("fadam", 0.0, 1.9)
     history = Trainer(Small(), *splits, 96).fit("run", method, 8, 0, tmp_path)
-    assert history[-1]["accuracy"] > 0.7
+    assert history[-1]["accuracy"] > 0.8

@@ -42,7 +42,9 @@ def test_a_lucky_draw_does_not_reach_the_target():
 
 
 def test_stall():
-    assert (solve_many(stall_evals=1000).status == Status.STALLED).all()
+    results = solve_many(stall_evals=1000)
+    assert (results.status == Status.STALLED).all()
+    assert (results.nfev > 1000).all()
 
 
 def test_every_evaluation_has_its_own_key():

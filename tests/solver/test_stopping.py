@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fracax
-from fracax import Status
+from fracax import Status, stepwise
 from tests.solver.objectives import KEY, both_modes, rastrigin, sphere
 
 
@@ -23,8 +23,21 @@ def test_each_reason_has_its_status_and_message(adapt):
     assert (missed.status, missed.success) == (Status.BUDGET_SPENT, False)
     assert (stalled.status, stalled.success) == (Status.STALLED, False)
     assert reached.fun <= 1e-4
-    assert reached.nfev < 1000 + stalled.nfev < missed.nfev
+    assert max(reached.nfev, stalled.nfev) < missed.nfev
     assert len({reached.message, missed.message, stalled.message}) == 3
+
+
+@both_modes
+def test_a_stall_comes_stall_evals_after_the_last_improvement(adapt):
+    state, values = stepwise.init([-1, -1], 2, key=KEY, stall_evals=1000, adapt=adapt), []
+    while not stepwise.done(state):
+        points = stepwise.ask(state)
+        values.append(np.sum(np.round(points - 0.3, 2) ** 2, axis=1))
+        state = stepwise.tell(state, points, values[-1])
+    last_improvement = np.min(values, axis=1).argmin()
+    assert stepwise.result(state).status == Status.STALLED
+    assert last_improvement > 0
+    assert 1000 <= np.size(values[last_improvement + 1 :]) < 1000 + len(points)
 
 
 @pytest.mark.parametrize(
