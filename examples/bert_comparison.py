@@ -20,7 +20,7 @@ from models.pretraining import Batch, losses
 
 # Width, layers and heads.
 SIZES = {"tiny": (32, 1, 2), "small": (64, 2, 4), "paper": (768, 6, 12)}
-ORDERS = [0.3, 0.65, 1.0, 1.35, 1.7, 1.9]
+ORDERS = [0.3, 0.65, 1.0, 1.25, 1.5, 1.7, 1.9]
 RATES = [1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0]
 PAIRS, LENGTH = 6, 32
 

@@ -37,7 +37,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add(
         "-k", "--discriminator-steps", type=options.count, default=1, help="for each generator step"
     )
-    add("--steps", type=options.count, default=8000, help="of the generator")
+    add("--steps", type=options.count, default=6000, help="of the generator")
     add("--batch-size", type=options.count, default=32, help="real images in each step")
     add("--judge-steps", type=options.count, default=3000, help="to train the scoring classifier")
     add("--compare", action="store_true", help="the paper's settings, and more orders")

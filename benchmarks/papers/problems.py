@@ -71,6 +71,7 @@ def bert_transfer(folder: Path) -> Problem:
         batch_size=32,
         adam_rate=1e-4,
         sgd_rate=0.1,
+        trial_epochs=1,
     )
 
 
@@ -95,15 +96,18 @@ def resnet_from_scratch(folder: Path | None) -> Problem:
         if key is not None:
             is_flipped = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
             images = jnp.where(is_flipped, images[:, :, ::-1], images)
-        return model(images, train=key is not None)
+        # Squares of 2x2 pixels become four channels, for a quarter of the work.
+        squares = images.reshape(-1, 14, 2, 14, 2).swapaxes(2, 3).reshape(-1, 14, 14, 4)
+        return model(squares, train=key is not None)
 
-    build = functools.partial(ResNet18, data.CLASSES, channels=1, width=12, small_images=True)
+    build = functools.partial(ResNet18, data.CLASSES, channels=4, width=16, small_images=True)
     return Problem(
         lambda seed: build(rngs=nnx.Rngs(seed)),
         apply,
         *fashion(folder),
-        epochs=3,
+        epochs=5,
         batch_size=64,
-        adam_rate=3e-3,
+        adam_rate=1e-2,
         sgd_rate=0.3,
+        trial_epochs=1,
     )

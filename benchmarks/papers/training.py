@@ -59,6 +59,7 @@ class Problem:
     batch_size: int
     adam_rate: float  # Where the search for each rate starts.
     sgd_rate: float
+    trial_epochs: int | None = None  # Of the runs that choose a rate, if those are shorter.
 
     def first_rate(self, method: str, nu: float) -> float:
         if "SGD" not in method:
@@ -73,7 +74,7 @@ class Trainer:
         self._problem, self._method = problem, method
         self._batches = len(problem.train.labels) // problem.batch_size
         self._data = jax.device_put((problem.train, problem.validation, problem.test))
-        self._init = jax.jit(lambda weights: self._optimizer(1.0, 1.0).init(weights))
+        self._init = jax.jit(lambda weights: self._optimizer(1.0, 1.0, 1.0).init(weights))
         self._answer = jax.jit(lambda model, inputs: problem.apply(model, inputs, None).argmax(1))
         self._compiled: Any = None
 
@@ -83,8 +84,9 @@ class Trainer:
         model = problem.build(seed)
         graph, (weights, rest) = nnx.graphdef(model), nnx.state(model, nnx.Param, nnx.BatchStat)
         leaves, tree = jax.tree.flatten((weights, rest, self._init(weights)))
-        numbers = jnp.float32(nu), jnp.float32(rate)
-        for _ in range(problem.epochs):
+        epochs = problem.epochs if seed else problem.trial_epochs or problem.epochs
+        numbers = [jnp.float32(number) for number in (nu, rate, epochs * self._batches)]
+        for _ in range(epochs):
             order = rng.permutation(len(problem.train.labels))[: self._batches * problem.batch_size]
             for rows in order.reshape(self._batches, -1).astype(np.int32):
                 inputs = leaves, self._data[0], rows, rng.integers(2**31, dtype=np.int32), *numbers
@@ -99,9 +101,7 @@ class Trainer:
             "bytes": sum(leaf.nbytes for leaf in leaves) + memory.temp_size_in_bytes,
         }
 
-    def _optimizer(self, nu: Any, rate: Any) -> optax.GradientTransformation:
-        steps = self._problem.epochs * self._batches
-
+    def _optimizer(self, nu: Any, rate: Any, steps: Any) -> optax.GradientTransformation:
         def shape(count: Any) -> jax.Array:
             done = (count + 0.5) / steps
             return jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))

@@ -16,7 +16,6 @@ from fracax.models import Discriminator, Generator
 SAMPLES = 1000
 _AVERAGE_DECAY = 0.998
 _LONGEST_SHIFT = 1
-_PROTOTYPES = 300
 
 
 class Player(NamedTuple):
@@ -51,8 +50,7 @@ class Gan:
 
     def init(self, setting: Setting, key: jax.Array) -> State:
         rngs, optimizer = nnx.Rngs(key), self._optimizer(setting)
-        noise_size = _PROTOTYPES if self.convolutional else 100
-        generator = Generator(convolutional=self.convolutional, noise_size=noise_size, rngs=rngs)
+        generator = Generator(convolutional=self.convolutional, rngs=rngs)
         discriminator = Discriminator(convolutional=self.convolutional, rngs=rngs)
         first, second = (Player(each, optimizer.init(each)) for each in (generator, discriminator))
         return State(first, second, jax.tree.map(jnp.copy, generator), jnp.zeros([]))

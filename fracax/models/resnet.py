@@ -1,5 +1,6 @@
 """ResNet-18 (He et al., 2016)."""
 
+import functools
 import json
 import os
 
@@ -12,7 +13,7 @@ from jax.typing import ArrayLike
 from fracax.models import hub
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], "f")
-_SMALL_SIDE = 8
+_SMALL_SIDE = 4
 _TORCH_NAMES = {
     "stem.conv": "conv1",
     "stem.norm": "bn1",
@@ -43,8 +44,11 @@ class ConvNorm(nnx.Module):
         self.norm = nnx.BatchNorm(fan_out, momentum=0.9, epsilon=1e-5, rngs=rngs)
 
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        is_small = jax.default_backend() == "cpu" and min(x.shape[1:3]) <= _SMALL_SIDE
-        x = _by_patches(self.conv, x) if is_small else self.conv(x)
+        if min(x.shape[1:3]) <= _SMALL_SIDE * self.conv.strides:
+            by_patches = functools.partial(_by_patches, self.conv)
+            x = jax.lax.platform_dependent(x, cpu=by_patches, default=self.conv)
+        else:
+            x = self.conv(x)
         return self.norm(x, use_running_average=not train)
 
 
