@@ -1,10 +1,15 @@
 site_name: fracax
 theme:
-  name: material
   font: false
 nav:
-  - index.md
-  - Guides: [optimizers.md, solver.md, fitting.md, minimize.md, stepwise.md, swarm-loss.md, models.md, devices.md, examples.md, migrating.md]
+  - Overview: index.md
+  - Guides: [solver.md, fitting.md, minimize.md, stepwise.md, optimizers.md, models.md, swarm-loss.md, devices.md, examples.md, migrating.md]
+  - Notebooks:
+      - notebooks/1-optimizers.md
+      - notebooks/2-solver.md
+      - notebooks/3-gan.md
+      - notebooks/4-bert.md
+      - notebooks/5-swarm-loss.md
   - Results: [bbob.md, fit-results.md, tuning.md, decisions.md, problems.md, papers.md, performance.md]
   - Reference: [api.md, algorithm.md, architecture.md]
 markdown_extensions:
@@ -20,6 +25,3 @@ plugins:
             separate_signature: true
             show_signature_annotations: false
             heading_level: 3
-validation:
-  omitted_files: warn
-  anchors: warn

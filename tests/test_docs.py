@@ -1,6 +1,7 @@
 """Doctest runs the Python samples. The commands would take hours, so their options are checked."""
 
 import importlib
+import json
 import re
 import shlex
 
@@ -30,3 +31,11 @@ def test_commands_exist():
         assert importlib.util.find_spec(module)
     for script in re.findall(r"examples/\w+\.py", TEXT):
         assert (ROOT / script).is_file()
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_the_manual_has_each_notebook_as_it_is(path):
+    page = (ROOT / "docs/notebooks" / f"{path.stem}.md").read_text("utf-8")
+    for cell in json.loads(path.read_bytes())["cells"]:
+        is_shown = "notebook-only" not in cell["metadata"].get("tags", [])
+        assert ("".join(cell["source"]) in page) == is_shown, "Run `make notebooks`."
