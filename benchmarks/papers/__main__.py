@@ -2,7 +2,7 @@
 
 import argparse
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,16 @@ import gan
 from benchmarks.papers import problems, training, tuning
 from benchmarks.report import DOCS, publish
 
+AGAINST_FSGD = ("AdamW", "SGD", "FSGD")
+
 
 def tuned_runs(
-    name: str, problem: training.Problem, methods: dict[str, tuple[float, ...]]
+    name: str, problem: training.Problem, methods: Iterable[str]
 ) -> Iterator[tuple[list[str], list[dict[str, Any]]]]:
     """For each method and order, the first cells of its row and its runs at its best rate."""
-    for method, orders in methods.items():
+    for method in methods:
         record = tuning.Record(name, method, training.Trainer(problem, method))
-        for nu in orders:
+        for nu in training.ORDERS if method.startswith("F") else (1.0,):
             rate = tuning.best_rate(record, nu, problem.first_rate(method, nu))
             yield [method, f"{nu:g}", f"{rate:g}"], [record(nu, rate, s) for s in tuning.SEEDS]
 
@@ -39,13 +41,12 @@ def rare_classes(name: str, problem: training.Problem) -> None:
     publish(name, ["Optimizer", "Order", "Rate", "Accuracy, %", "Recall of rare classes, %"], rows)
 
 
-def classifiers(name: str, problem: training.Problem) -> None:
-    losses: dict[str, Any] = dict.fromkeys(
-        training.LOSSES if name == "resnet-from-scratch" else (), (1.0,)
-    )
+def classifiers(
+    name: str, problem: training.Problem, methods: Iterable[str] = AGAINST_FSGD
+) -> None:
     rows = [
         [*cells, percent([r["test"]["accuracy"] for r in runs]), f"{runs[0]['bytes'] / 1e6:,.0f}"]
-        for cells, runs in tuned_runs(name, problem, training.OPTIMIZERS | losses)
+        for cells, runs in tuned_runs(name, problem, methods)
     ]
     publish(name, ["Method", "Order", "Rate", "Accuracy, %", "Peak memory, MB"], rows)
 
@@ -65,7 +66,10 @@ def main() -> None:
         "bert-transfer": lambda name: classifiers(name, problems.bert_transfer(args.fortunes)),
         "resnet-transfer": lambda name: classifiers(name, problems.resnet_transfer(args.data_dir)),
         "resnet-from-scratch": lambda name: classifiers(
-            name, problems.resnet_from_scratch(args.data_dir)
+            name, problems.resnet_from_scratch(args.data_dir), [*AGAINST_FSGD, *training.LOSSES]
+        ),
+        "resnet-wider": lambda name: classifiers(
+            name, problems.resnet_from_scratch(args.data_dir, width=32), ["AdamW"]
         ),
     }
     parser = argparse.ArgumentParser(description=__doc__)

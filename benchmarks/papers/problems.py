@@ -91,7 +91,7 @@ def resnet_transfer(folder: Path | None) -> Problem:
     )
 
 
-def resnet_from_scratch(folder: Path | None) -> Problem:
+def resnet_from_scratch(folder: Path | None, width: int = 16) -> Problem:
     def apply(model: ResNet18, images: jax.Array, key: jax.Array | None) -> jax.Array:
         if key is not None:
             is_flipped = jax.random.bernoulli(key, shape=(len(images), 1, 1, 1))
@@ -100,7 +100,7 @@ def resnet_from_scratch(folder: Path | None) -> Problem:
         squares = images.reshape(-1, 14, 2, 14, 2).swapaxes(2, 3).reshape(-1, 14, 14, 4)
         return model(squares, train=key is not None)
 
-    build = functools.partial(ResNet18, data.CLASSES, channels=4, width=16, small_images=True)
+    build = functools.partial(ResNet18, data.CLASSES, channels=4, width=width, small_images=True)
     return Problem(
         lambda seed: build(rngs=nnx.Rngs(seed)),
         apply,

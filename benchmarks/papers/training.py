@@ -20,7 +20,7 @@ import resnet18
 _WARM_UP = 0.1
 _DECAY = 0.01
 _TYPICAL_GRADIENT = 1e-3  # Only for a first guess at FSGD's rate.
-_OPTIMIZERS: dict[str, Callable] = {
+OPTIMIZERS: dict[str, Callable] = {
     "AdamW": lambda rate, nu: optax.adamw(rate, weight_decay=_DECAY),
     "FAdamW": lambda rate, nu: fracax.fadamw(rate, nu, weight_decay=_DECAY),
     "FAdamW, RMS basis": lambda rate, nu: fracax.fadamw(rate, nu, weight_decay=_DECAY, basis="rms"),
@@ -30,14 +30,10 @@ _OPTIMIZERS: dict[str, Callable] = {
 }
 # These go through AdamW.
 LOSSES = {
-    "Swarm, cross-entropy as a black box": resnet18.LOSSES["swarm"],
     "Swarm, as published": resnet18.LOSSES["swarm-paper"],
     "Its control, with no swarm": resnet18.LOSSES["control"],
 }
 ORDERS = (1.25, 1.5, 1.9)
-OPTIMIZERS: dict[str, tuple[float, ...]] = {
-    name: ORDERS if name.startswith("F") else (1.0,) for name in _OPTIMIZERS
-}
 
 
 class Examples(NamedTuple):
@@ -106,7 +102,7 @@ class Trainer:
             done = (count + 0.5) / steps
             return jnp.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
 
-        optimizer = _OPTIMIZERS["AdamW" if self._method in LOSSES else self._method](rate, nu)
+        optimizer = OPTIMIZERS["AdamW" if self._method in LOSSES else self._method](rate, nu)
         return optax.chain(optimizer, optax.scale_by_schedule(shape))
 
     def _step(
