@@ -88,6 +88,7 @@ def resnet_transfer(folder: Path | None) -> Problem:
         batch_size=32,
         adam_rate=1e-3,
         sgd_rate=0.3,
+        typical_gradient=0.03,
     )
 
 
@@ -109,5 +110,6 @@ def resnet_from_scratch(folder: Path | None, width: int = 16) -> Problem:
         batch_size=64,
         adam_rate=1e-2,
         sgd_rate=0.3,
+        typical_gradient=0.01,
         trial_epochs=1,
     )

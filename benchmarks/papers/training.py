@@ -19,7 +19,6 @@ import resnet18
 
 _WARM_UP = 0.1
 _DECAY = 0.01
-_TYPICAL_GRADIENT = 1e-3  # Only for a first guess at FSGD's rate.
 OPTIMIZERS: dict[str, Callable] = {
     "AdamW": lambda rate, nu: optax.adamw(rate, weight_decay=_DECAY),
     "FAdamW": lambda rate, nu: fracax.fadamw(rate, nu, weight_decay=_DECAY),
@@ -55,12 +54,13 @@ class Problem:
     batch_size: int
     adam_rate: float  # Where the search for each rate starts.
     sgd_rate: float
+    typical_gradient: float = 1e-3  # Only for a first guess at FSGD's rate.
     trial_epochs: int | None = None  # Of the runs that choose a rate, if those are shorter.
 
     def first_rate(self, method: str, nu: float) -> float:
         if "SGD" not in method:
             return self.adam_rate
-        return self.sgd_rate * _TYPICAL_GRADIENT ** (nu - 1) * math.gamma(2 - nu)
+        return self.sgd_rate * self.typical_gradient ** (nu - 1) * math.gamma(2 - nu)
 
 
 class Trainer:
