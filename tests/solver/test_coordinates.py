@@ -15,8 +15,8 @@ KEYS = jax.random.split(KEY, 8)
 LOW, HIGH = 1e-7, 1e3
 
 
-def solve_each(fun, lower, upper, **options):
-    return jax.vmap(lambda key: fracax.hmc_pso(fun, lower, upper, key=key, **options))(KEYS)
+def solve_each(fun, lower, upper, keys=KEYS, **options):
+    return jax.vmap(lambda key: fracax.hmc_pso(fun, lower, upper, key=key, **options))(keys)
 
 
 @pytest.mark.parametrize(("log", "gradient"), [(None, False), (True, False), (None, True)])
@@ -94,7 +94,8 @@ def test_categories_beside_numbers():
         return jnp.where(jnp.all(x[:3] % 1 == 0), value, TRAP)
 
     options = {"categorical": np.arange(6) < 3, "max_evals": 6000}
-    result = solve_each(fun, [0] * 3 + [-2] * 3, [8] * 3 + [2] * 3, **options)
+    keys = jax.random.split(KEY, 101)  # Two in three succeed, so the median of a few is luck.
+    result = solve_each(fun, [0] * 3 + [-2] * 3, [8] * 3 + [2] * 3, keys, **options)
     assert np.median(result.fun) == pytest.approx(float(costs.min(axis=1).sum()), abs=1e-4)
 
 

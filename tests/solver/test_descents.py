@@ -42,7 +42,7 @@ def test_a_short_budget_solves_a_rotated_bowl(dims, on_walls):
 def test_two_descents_that_agree_are_convergence(dims):
     """CMA-ES would need over 300 evaluations a dimension to narrow."""
     box, args = ([-4] * dims, 6), (np.eye(dims), np.linspace(-3, 4, dims))
-    for key in KEYS:
+    for key in jax.random.split(KEY, 32):
         assert fracax.hmc_pso(bowl, *box, key=key, args=args, max_evals=200 * dims).success
 
 

@@ -144,9 +144,13 @@ class _Lifter:
         return _Operand("number", len(numbers) - 1, value.dtype)
 
     def _array(self, array: Any) -> _Operand:
-        # A copy: while JAX's own conversion of an array is alive, JAX reuses it, edited or not.
-        self.arrays.append(array if isinstance(array, jax.Array) else np.array(array))
+        self.arrays.append(detached(array))
         return _Operand("array", len(self.arrays) - 1)
+
+
+def detached(array: Any) -> Any:
+    """Copies NumPy's: while JAX's conversion of an array is alive, JAX reuses it, edited or not."""
+    return array if isinstance(array, jax.Array) else np.array(array)
 
 
 def open_jaxpr(jaxpr: Any) -> Jaxpr:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fracax.solver.numerics.precision import default_float, full_matmul_precision
-from fracax.solver.numerics.program import Data, Program, open_jaxpr, split
+from fracax.solver.numerics.program import Data, Program, detached, open_jaxpr, split
 from fracax.solver.problem import rounding
 from fracax.solver.problem.arrays import in_native_order
 
@@ -84,7 +84,7 @@ def _original(closed: Any, arrays: list) -> Original:
     def function(held: list, *inputs: jax.Array) -> list[jax.Array]:
         return jax.core.eval_jaxpr(jaxpr, held[:count], *inputs, *held[count:])
 
-    return Original(function, [*closed.consts, *arrays])
+    return Original(function, [*map(detached, closed.consts), *arrays])
 
 
 def _is_array(leaf: Any) -> bool:

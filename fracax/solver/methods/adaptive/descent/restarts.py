@@ -27,6 +27,7 @@ _FIRST_WIDTH, FRESH_WIDTH, _POLISH_WIDTH = 0.4, 0.1, 0.01
 _FIRST_REACH, FRESH_REACH = 0.1, 0.8
 # A rest lasts this many times the descent, and that much more for each miss in a row.
 _REST, _REST_AFTER_MISS, _LONGEST_REST = 4.0, 2.0, 14.0
+_ROOM = 1.5  # For the second descent, in lengths of the first.
 _REST_FOR_OPTIMA = 0.1  # Of that, since each descent may find one.
 # Two points are the same within this many tolerances, or this many radii if their values are.
 _SAME_POINT, _SAME_FLOOR = 10.0, 0.01
@@ -96,6 +97,12 @@ class Restarted(Participant):
         # On a coarse grid, so that the problems of a `vmap` descend together.
         resume = context.nit + 1 + rest.astype(jnp.int32)
         resume |= 2**28 - 1 >> jax.lax.clz(resume)
+        # The second descent confirms the first, so it begins early if only that lets it finish.
+        latest = context.max_evals // self.method.batch_size - (_ROOM * plan.turns).astype(
+            jnp.int32
+        )
+        is_hurried = (plan.value_to_beat == jnp.inf) & (latest > resume - resume // 4)
+        resume = jnp.where(is_hurried, jnp.minimum(resume, latest), resume)
         converged = verdict.is_over & _agrees(verdict, state.rival, plan.value_to_beat, space)
         is_independent = jnp.isfinite(state.rival[0]) | (plan.value_to_beat == jnp.inf)
         ends_inside = verdict.is_over & (evaluations.max_violation.min() == 0)
