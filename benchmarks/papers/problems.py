@@ -71,6 +71,7 @@ def bert_transfer(folder: Path) -> Problem:
         batch_size=32,
         adam_rate=1e-4,
         sgd_rate=0.1,
+        typical_gradient=0.02,
         trial_epochs=1,
     )
 

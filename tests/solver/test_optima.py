@@ -67,6 +67,14 @@ def test_the_best_few_of_many_in_order(popsize):
     np.testing.assert_allclose(optima.fun, jax.vmap(jax.vmap(wells))(optima.x), rtol=1e-5)
 
 
+def test_descents_that_stop_short_side_by_side_are_no_optimum():
+    def solve(key):
+        return fracax.hmc_pso(lambda x: x**4 - 16 * x**2 + 5 * x, -5, 5, key=key, optima=3).optima
+
+    optima = jax.lax.map(solve, jax.random.split(KEY, 40))
+    np.testing.assert_allclose(optima.x, np.broadcast_to([*WELLS, np.nan], (40, 3)), atol=5e-3)
+
+
 def test_a_kink_or_a_flat_bottom_is_one_optimum():
     def solve(key, power):
         def bowl(x):

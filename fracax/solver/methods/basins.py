@@ -9,8 +9,9 @@ from jax.typing import ArrayLike
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.problem.space import Space
 
-# In radii. Points are one optimum within the first, or the second if they differ only by rounding.
-_DISTINCT, _DISTINCT_IF_LEVEL = 2e-3, 1e-2
+# In radii. Points are one optimum within the first, or within the second if their values differ only
+# by rounding or if either run may have stopped short.
+_DISTINCT, _DISTINCT_IN_DOUBT = 2e-3, 1e-2
 # In a wide box that is generous, so a hit must also agree in value, or to this many tolerances.
 _SAME_VALUE, _SAME_POINT = 1e-4, 2000.0
 
@@ -54,11 +55,16 @@ class Basins(NamedTuple):
     def wanted(self) -> int:
         return len(self.values) // 2
 
-    def compare(self, space: Space, point: jax.Array, value: jax.Array) -> tuple[jax.Array, ...]:
+    def compare(
+        self, space: Space, point: jax.Array, value: jax.Array, has_converged: ArrayLike = True
+    ) -> tuple[jax.Array, ...]:
         """Which columns are the same optimum, and which of those are hits."""
         gaps, radius = jnp.abs(self.points - point[:, None]), space.radius[:, None]
         apart = jnp.abs(self.values - value)
-        limits = jnp.where(apart <= rounding_error(value), _DISTINCT_IF_LEVEL, _DISTINCT)
+        is_sure = jnp.logical_and(self.table[-1] > 0, has_converged) & (
+            apart > rounding_error(value)
+        )
+        limits = jnp.where(is_sure, _DISTINCT, _DISTINCT_IN_DOUBT)
         limits = jnp.where(space.continuous[:, None], limits[None] * radius, 0)
         is_same = jnp.all(gaps <= limits, axis=0) & (self.values < jnp.inf)
         is_close = jnp.all(gaps <= _SAME_POINT * space.tolerance(point)[:, None], axis=0)
@@ -66,11 +72,12 @@ class Basins(NamedTuple):
 
     def record(self, space: Space, ending: Ending) -> "Basins":
         point, value = space.coordinates.snap(ending.point).astype(float), ending.value
-        is_same, is_hit = self.compare(space, point, value)
+        is_same, is_hit = self.compare(space, point, value, ending.has_converged)
         optimal, columns = self.optimal_values, jnp.arange(len(self.values))
         is_kept = (optimal < jnp.inf) & (jnp.sum(optimal[None] < optimal[:, None], 1) < self.wanted)
         spare = jnp.argmax(jnp.where(is_kept, -jnp.inf, self.values))
-        is_own = columns == jnp.where(is_same.any(), jnp.argmax(is_same), spare)
+        best_match = jnp.argmin(jnp.where(is_same, self.values, jnp.inf))
+        is_own = columns == jnp.where(is_same.any(), best_match, spare)
 
         hits = jnp.where(is_hit, self.hits, 0) + jnp.asarray(ending.is_independent, float)
         converged = jnp.maximum(self.table[-1] * is_same.astype(float), ending.has_converged * 1.0)

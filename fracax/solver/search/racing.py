@@ -65,9 +65,9 @@ def advance(race: Race, evaluations: Evaluations) -> Race:
     batch = evaluations.scored
     lane, counted = lanes(race, len(batch.value)), batch.value < jnp.inf
     # A mask, because a GPU's scatter adds floats in another order each time.
-    is_own = counted & (lane == jnp.arange(CANDIDATES, dtype=jnp.int32)[:, None])
+    is_own = counted[None] & (lane[None] == jnp.arange(CANDIDATES, dtype=jnp.int32)[:, None])
     runners = race.runners._replace(
-        value=race.runners.value + jnp.where(is_own, batch.value, 0).sum(axis=1)
+        value=race.runners.value + jnp.where(is_own, batch.value[None], 0).sum(axis=1)
     )
     if runners.violation is not None:
         runners = runners._replace(violation=runners.violation.at[lane].min(batch.violation))

@@ -107,7 +107,7 @@ class Cma(Participant):
             is_at_optimum &= last.violation == 0
         is_independent = (plan.kind == restarts.ANYWHERE) | (plan.kind == restarts.WIDE)
         value = jnp.where(is_at_optimum, last.value, jnp.inf)
-        archive = archive.record(context.space, Ending(last.point, value, is_independent, True))
+        archive = archive.record(context.space, Ending(last.point, value, is_independent, False))
         # A whole run around the best point that finds nothing better has converged there too.
         in_vain = (plan.kind == restarts.POLISH) & (context.best.value == plan.value_to_beat)
         archive = archive.add(ended.distribution.mean, trend.level)
