@@ -9,8 +9,8 @@ from jax.typing import ArrayLike
 from fracax.solver.numerics.precision import rounding_error
 from fracax.solver.problem.space import Space
 
-# In radii. Points are one optimum within the first, or within the second if their values differ only
-# by rounding or if either run may have stopped short.
+# In radii. Points are one optimum within the first, or within the second if their values differ
+# only by rounding or if either run may have stopped short.
 _DISTINCT, _DISTINCT_IN_DOUBT = 2e-3, 1e-2
 # In a wide box that is generous, so a hit must also agree in value, or to this many tolerances.
 _SAME_VALUE, _SAME_POINT = 1e-4, 2000.0
