@@ -42,9 +42,10 @@ class ConvNorm(nnx.Module):
             rngs=rngs,
         )
         self.norm = nnx.BatchNorm(fan_out, momentum=0.9, epsilon=1e-5, rngs=rngs)
+        self.small_side = _SMALL_SIDE * stride
 
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        if min(x.shape[1:3]) <= _SMALL_SIDE * self.conv.strides:
+        if min(x.shape[1:3]) <= self.small_side:
             by_patches = functools.partial(_by_patches, self.conv)
             x = jax.lax.platform_dependent(x, cpu=by_patches, default=self.conv)
         else:
