@@ -6,6 +6,8 @@ INSTALL := $(BIN)/python -m pip install --quiet
 BENCH := $(BIN)/python -m benchmarks
 # JAX's CUDA plugin stays out of .venv, where every process would look for a GPU.
 WITH_CUDA := PYTHONPATH=build/cuda JAX_PLATFORMS=cpu JAX_SKIP_CUDA_CONSTRAINTS_CHECK=1
+# In seconds. The Hub's client overflows on a timeout of over 24 days, which some hosts set.
+export HF_HUB_ETAG_TIMEOUT = 3600
 
 .PHONY: quickstart test lint docs notebooks wheel-test bench bench-quality accelerator
 .PHONY: newest-test colab-test h100-test
