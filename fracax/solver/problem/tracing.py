@@ -79,12 +79,13 @@ def _trace(function: Callable, inputs: Callable[[], Any], args: tuple) -> Trace:
 
 
 def _original(closed: Any, arrays: list) -> Original:
+    closed = closed.replace(consts=[detached(const) for const in closed.consts])
     jaxpr, count = open_jaxpr(closed), len(closed.consts)
 
     def function(held: list, *inputs: jax.Array) -> list[jax.Array]:
         return jax.core.eval_jaxpr(jaxpr, held[:count], *inputs, *held[count:])
 
-    return Original(function, [*map(detached, closed.consts), *arrays])
+    return Original(function, [*closed.consts, *arrays])
 
 
 def _is_array(leaf: Any) -> bool:
