@@ -302,7 +302,7 @@ def fadadelta(
     return _chain(
         scale_by_caputo(nu, caputo_eps, basis=basis),
         _decay(weight_decay, weight_decay_mask),
-        optax.scale_by_adadelta(rho, eps),
+        torch_rules.scale_by_adadelta(rho, eps),
         optax.scale_by_learning_rate(learning_rate),
     )
 

@@ -1,4 +1,4 @@
-"""The update rules in which PyTorch, or Adan's authors, differ from Optax."""
+"""The update rules that differ from Optax's: to follow PyTorch or Adan's authors, or for speed."""
 
 from typing import Any
 
@@ -55,6 +55,24 @@ def scale_by_adan(
         return _normalize(mean, tree.bias_correction(state.n, b3, state.t), eps, eps_root), state
 
     return optax.GradientTransformation(optax.scale_by_adan().init, update_fn)
+
+
+def scale_by_adadelta(rho: ArrayLike, eps: ArrayLike) -> optax.GradientTransformation:
+    """Optax's rule with one root for its two, each of which XLA stores in a temporary."""
+    plain = optax.scale_by_adadelta(rho, eps)
+
+    def update_fn(updates: optax.Updates, state: Any, params: Any = None) -> tuple[Any, Any]:
+        _, after = plain.update(updates, state, params)
+        updates = jax.tree.map(
+            lambda g, e_g, e_x: g * jnp.sqrt((e_x + eps) / (e_g + eps)),
+            updates,
+            after.e_g,
+            state.e_x,
+        )
+        e_x = optax.tree.update_moment(updates, state.e_x, rho, 2)
+        return updates, after._replace(e_x=e_x)
+
+    return optax.GradientTransformation(plain.init, update_fn)
 
 
 def scale_by_proximal_decay(
