@@ -33,7 +33,7 @@ def test_a_short_budget_solves_a_rotated_bowl(dims, on_walls):
     wanted = matrix @ np.where(free, centre, centre - lower)
     best = optimize.lsq_linear(matrix[:, free], wanted, (lower[free], upper[free]), "bvls")
     options = {"args": (turn, centre), "max_evals": 150 * dims}
-    keys = jax.random.split(KEY, 40)
+    keys = jax.random.split(KEY, 300)  # 96% succeed on the walls, and fewer keys can fail by luck.
     values = np.array([fracax.hmc_pso(bowl, lower, upper, key=key, **options).fun for key in keys])
     assert np.mean(values - 2 * best.cost < 1e-5 * (1 + best.cost)) >= 0.9
 
