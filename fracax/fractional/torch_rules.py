@@ -62,6 +62,7 @@ def scale_by_adadelta(rho: ArrayLike, eps: ArrayLike) -> optax.GradientTransform
     plain = optax.scale_by_adadelta(rho, eps)
 
     def update_fn(updates: optax.Updates, state: Any, params: Any = None) -> tuple[Any, Any]:
+        # For `e_g` and Optax's check of `eps`. Under `jit` the rest is never computed.
         _, after = plain.update(updates, state, params)
         updates = jax.tree.map(
             lambda g, e_g, e_x: g * jnp.sqrt((e_x + eps) / (e_g + eps)),
